@@ -1,0 +1,12 @@
+---
+requires_ansible: ">=2.16.0"
+plugin_routing:
+  modules:
+    cgroup:
+      action_plugin: paddock.batch.with_bundle
+    cpuset:
+      action_plugin: paddock.batch.with_bundle
+    defrag:
+      action_plugin: paddock.batch.with_bundle
+    oomwatch:
+      action_plugin: paddock.batch.with_bundle

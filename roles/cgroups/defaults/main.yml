@@ -1,0 +1,5 @@
+---
+cgroups_state: present
+cgroups_groups: {}
+cgroups_purge: false
+cgroups_force: false

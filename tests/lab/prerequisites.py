@@ -1,0 +1,29 @@
+"""Installs what the lab needs on Debian or Ubuntu. It runs before the virtual environment exists."""
+
+import os
+import subprocess
+import sys
+
+from .shell import SUDO, run, say
+
+PACKAGES = (
+    *("apt-utils", "debian-archive-keyring", "e2fsprogs", "git", "iproute2", "iptables", "mmdebstrap"),
+    *("openssh-client", "podman", "python3-venv", "qemu-system-x86", "runc"),
+)
+
+
+def install(*packages):
+    listing = run("dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *packages, check=False)
+    missing = [name for name in packages if f"{name} installed" not in listing.stdout.splitlines()]
+    if missing:
+        say(f"Installing with apt: {' '.join(missing)}")
+        apt = [*SUDO, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes"]
+        # One unreachable third-party source must not stop the install.
+        subprocess.run([*apt, "update"], check=False)
+        subprocess.run([*apt, "install", "--no-install-recommends", *missing], check=True)
+
+
+if __name__ == "__main__":
+    if not os.path.exists("/usr/bin/dpkg-query"):
+        raise SystemExit("The lab is built on Debian or Ubuntu.")
+    install(*sys.argv[1:] or PACKAGES)
