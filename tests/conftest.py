@@ -5,6 +5,7 @@ from tests.lab.host import Spec
 from tests.lab.lab import Lab
 from tests.lab.shell import private_name
 
+pytest.register_assert_rewrite("tests.integration")
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import importlib.util
 import os
 import shutil
 import sys
@@ -58,6 +59,7 @@ def release(user: str, outcome: Outcome) -> None:
     files.converge(map(File, [*links, f"{CLAIMS}/{user}"]), outcome)
     if not others and not outcome.check:
         _prune()
+        storage.remove(importlib.util.cache_from_source(_links()[1].path))
         files.remove_empty_folders(CLAIMS, HOME, *([storage.CONFIG, storage.STATE] if ROOT else []))
 
 

@@ -63,7 +63,7 @@ class Host:
 
     def module(self, module, args=None, *, check=False, fails=False, extra=()):
         """Call a module of the collection ad hoc, with --diff, and return its result."""
-        argv = [self.name, "-m", f"paddock.batch.{module}", "-a", json.dumps(args or {}), *extra]
+        argv = [self.name, "-m", f"paddock.batch.{module}", *(["-a", json.dumps(args)] if args else []), *extra]
         play = self.lab.ansible("ansible", *argv, check=check, fails=fails)
         if not play.results:
             raise LabError(play.output)

@@ -49,8 +49,8 @@ def restore_unit(needed: bool) -> list[File]:
         ],
         Service=[
             *("Type=oneshot", "RemainAfterExit=yes", f"ExecStart={bundle.COMMAND} cgroup restore"),
-            "# systemd clears out a v1 hierarchy that none of its units needs. This makes it need them all.",
-            "Delegate=yes",
+            "# systemd clears out a v1 hierarchy that none of its units needs. These make it need them all.",
+            *("Delegate=yes", "CPUAccounting=yes", "IOAccounting=yes"),
         ],
     )
     link = f"{systemd.UNITS}/sysinit.target.wants/{RESTORE}"
