@@ -42,7 +42,7 @@ class Agent:
         return f"{storage.RUNTIME}/{self.name}.restart-owed"
 
 
-def _units(agent: Agent, version: str) -> list[File]:
+def units(agent: Agent, version: str) -> list[File]:
     text = systemd.unit_text(
         Unit=[f"Description={agent.description}", "StartLimitIntervalSec=0", *agent.unit],
         Service=[
@@ -65,9 +65,9 @@ def converge(agent: Agent, version: str, outcome: Outcome) -> None:
     if not systemd.running():
         raise PaddockError(f"{agent.unit_name} needs systemd, which does not run on this host.")
     bundle.claim(agent.name, version, outcome)
-    units = _units(agent, version)
+    wanted = units(agent, version)
     state = _state(agent)
-    restart = state != "active" or bool(files.stale([*units, File(agent.restart_owed)]))
+    restart = state != "active" or bool(files.stale([*wanted, File(agent.restart_owed)]))
     if not restart and not files.stale(agent.config):
         return
     reloads = any(line.startswith("ExecReload=") for line in agent.service)
@@ -82,7 +82,7 @@ def converge(agent: Agent, version: str, outcome: Outcome) -> None:
                 check=False,
             )
         files.converge(agent.config, outcome, undo)
-        systemd.converge_units(units, outcome, undo)
+        systemd.converge_units(wanted, outcome, undo)
         outcome.change(agent.unit_name, state, f"{verb}ed")
         if not outcome.check:
             _activate(agent, verb)

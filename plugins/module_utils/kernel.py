@@ -21,14 +21,16 @@ def read(path: str) -> str | None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            chunks = list(iter(lambda: os.read(descriptor, 65536), b""))
+            data = b""
+            while chunk := os.read(descriptor, 8192):
+                data += chunk
         finally:
             os.close(descriptor)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.EOPNOTSUPP):
             return None
         raise
-    return os.fsdecode(b"".join(chunks)).strip()
+    return data.decode(errors="surrogateescape").strip()
 
 
 def read_keyed(path: str) -> dict[str, int]:

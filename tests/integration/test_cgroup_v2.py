@@ -51,7 +51,7 @@ def test_slices_survive_drift_reloads_and_a_reboot(vm):
     vm.reboot()
     assert_all()
     result = vm.module("cgroup", {"groups": WHOLE})
-    assert (result["changed"], result["restart_pending"]) == (False, [])
+    assert (result["diff"], result["restart_pending"]) == ([], [])
     found = vm.module("cgroup_info")
     assert (found["mode"], found["topology"]["cores"]) == ("v2", 4)
     assert found["topology"]["numa_nodes"] == {"0": "0-3", "1": "4-7"}

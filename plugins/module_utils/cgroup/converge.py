@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,8 +19,18 @@ from .hierarchy import Hierarchy
 from .record import Record
 
 
-def converge(given: object, request: Request, version: str, outcome: Outcome, built_in: bool = False) -> dict[str, Any]:
-    """Bring about `given`, a mapping of paths to settings as the user wrote them."""
+def converge(
+    given: object,
+    request: Request,
+    version: str,
+    outcome: Outcome,
+    built_in: bool = False,
+    more_units: Callable[[Record], list[files.File]] = lambda new: [],
+) -> dict[str, Any]:
+    """Bring about `given`, a mapping of paths to settings as the user wrote them.
+
+    `more_units` gives further unit files for the next record, which then share the one reload.
+    """
     hierarchy = hierarchies.detect()
     with contextlib.nullcontext() if outcome.check else storage.lock(record.LOCK):
         old = record.salvage(outcome.warnings) if request.whole and not request.absent else record.load()
@@ -39,7 +49,10 @@ def converge(given: object, request: Request, version: str, outcome: Outcome, bu
         if not request.force:
             intent = guards.protect_processes(hierarchy, old, guards.protect_memory(hierarchy, intent), running)
         intent = _with_released(old, intent, running)
-        _carry_out(host, old, intent, request.force, version, outcome)
+        steps, units = _plan(host, intent), _units(host, old, intent)
+        if intent.record.groups:
+            bundle.claim("cgroups", version, outcome)
+        _carry_out(host, old, intent, steps, units + more_units(intent.record), request.force, outcome)
     return _report(hierarchy, intent.record, request, running, outcome)
 
 
@@ -111,17 +124,27 @@ def _plan(host: Abilities, intent: Intent) -> plan.Plan:
     return plan.plan(host, intent, wanted, tree.observe(host, intent, wanted))
 
 
-def _carry_out(host: Abilities, old: Record, intent: Intent, force: bool, version: str, outcome: Outcome) -> None:
+def _units(host: Abilities, old: Record, intent: Intent) -> list[files.File]:
     hierarchy, new = host.hierarchy, intent.record
-    steps = _plan(host, intent)
     units = list(services.drop_ins(hierarchy, old, new, {*intent.scope, *intent.remove}))
-    plain = [] if hierarchy.systemd else [_restore_job(new, outcome)]
     if hierarchy.slices:
         units += slices.units(host, intent)
     if hierarchy.systemd:
         units += services.restore_unit(bool(new.groups) and not hierarchy.slices)
-    if new.groups:
-        bundle.claim("cgroups", version, outcome)
+    return units
+
+
+def _carry_out(
+    host: Abilities,
+    old: Record,
+    intent: Intent,
+    steps: plan.Plan,
+    units: list[files.File],
+    force: bool,
+    outcome: Outcome,
+) -> None:
+    hierarchy, new = host.hierarchy, intent.record
+    plain = [] if hierarchy.systemd else [_restore_job(new, outcome)]
     missing = set(steps.folders)
     fresh = [path for path in sorted(intent.scope) if missing.intersection(hierarchy.folders(hierarchy.real(path)))]
     _show(steps, fresh, intent, outcome)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 
 from .. import cpulist, kernel
-from . import paths
+from . import members, paths
 
 Ids = frozenset[int]
 
 
 def read(mount: str, tops: Iterable[str], key: str) -> dict[str, Ids]:
     """The `cpus` or `mems` of the root ("") and of every group from `tops` down, by real path."""
-    folders = [mount, *(folder for top in tops for folder, _dirs, _files in os.walk(f"{mount}/{top}"))]
+    folders = [mount, *(folder for top in tops for folder in members.subtree(f"{mount}/{top}"))]
     texts = {folder[len(mount) + 1 :]: kernel.read(f"{folder}/cpuset.{key}") for folder in folders}
     parsed = {text: cpulist.parse(text) for text in set(texts.values()) if text is not None}
     return {real: parsed[text] for real, text in texts.items() if text is not None}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from .. import values
@@ -61,6 +62,7 @@ def _escape(name: str) -> str:
     return f"_{name}" if name in CONTROL_FILES or name.startswith(("_", *FILE_PREFIXES)) else name
 
 
+@functools.lru_cache(maxsize=32768)
 def real(path: str, slices: bool) -> str:
     """The group's path below a hierarchy's root."""
     names = map(slice_name, lineage(path)) if slices else path.split("/")

@@ -92,8 +92,8 @@ def plan(host: Abilities, intent: Intent, files: Mapping[str, Mapping[str, Contr
             if old != control.wanted and not unrestricted:
                 new = control.wanted or host.spare.get(control.setting, "")
                 changes.append(Write(path, control.setting, file, old, new))
-        if "owner" in intent.scope[path]:
-            owner = intent.record.groups[path].settings.get("owner")
+        owner = intent.record.groups[path].settings.get("owner") if "owner" in intent.scope[path] else None
+        if owner or (seen.owners and "owner" in intent.scope[path]):
             ids = (owner["uid"], owner["gid"]) if owner else ROOT_OWNED
             had = ((file, seen.owners.get(file, ROOT_OWNED)) for file in delegated(host, path))
             owners += [(path, file, old_ids, ids) for file, old_ids in had if old_ids != ids]

@@ -14,23 +14,31 @@ from .abilities import Abilities
 from .controls import Control
 from .declaration import Intent
 from .hierarchy import ROOT, Hierarchy
-from .plan import Plan, Seen, Write, delegated
+from .plan import ROOT_OWNED, Plan, Seen, Write, delegated
+
+
+def _owners(files: Iterable[str]) -> dict[str, tuple[int, int]]:
+    found = {}
+    for file in files:
+        try:
+            status = os.stat(file)
+        except FileNotFoundError:
+            continue
+        found[file] = (status.st_uid, status.st_gid)
+    return found
 
 
 def observe(host: Abilities, intent: Intent, files: Mapping[str, Mapping[str, Control]]) -> Seen:
-    hierarchy, texts, owners = host.hierarchy, {}, {}
-    folders = (folder for path in intent.scope for folder in hierarchy.folders(hierarchy.real(path)))
-    missing = {folder for folder in folders if not os.path.isdir(folder)}
+    hierarchy, missing, texts, owners = host.hierarchy, [], {}, {}
     for path, scope in intent.scope.items():
+        folders = hierarchy.folders(hierarchy.real(path))
+        present = _owners(folders)
+        missing += [folder for folder in folders if folder not in present]
+        if "owner" in scope and set(present.values()) - {ROOT_OWNED}:
+            owners.update(_owners(delegated(host, path)))
         for file, control in files[path].items():
             if (text := kernel.read(file)) is not None:
-                texts[file] = controls.normal(control.file, text)
-        for file in delegated(host, path) if "owner" in scope else ():
-            try:
-                status = os.stat(file)
-            except FileNotFoundError:
-                continue
-            owners[file] = (status.st_uid, status.st_gid)
+                texts[file] = control.wanted if text == control.wanted else controls.normal(control.file, text)
     ids = {}
     if not hierarchy.unified and "cpuset" in hierarchy.mounts:
         tops = [hierarchy.real(path) for path in intent.scope if "/" not in path]
