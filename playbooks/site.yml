@@ -8,3 +8,8 @@
       ansible.builtin.include_role:
         name: paddock.batch.cgroups
       when: "'htcondor_execute' in group_names"
+
+    - name: Apply the role htcondor
+      ansible.builtin.include_role:
+        name: paddock.batch.htcondor
+      when: group_names | intersect(['htcondor_manager', 'htcondor_submit', 'htcondor_execute']) | length > 0

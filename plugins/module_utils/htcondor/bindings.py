@@ -1,0 +1,97 @@
+"""The one adapter to HTCondor's Python bindings. Ads go out as plain dictionaries, failures as PaddockError."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..errors import PaddockError
+
+Ad = dict[str, Any]
+
+
+def _import() -> tuple[Any, Any]:
+    try:
+        import classad2
+        import htcondor2
+    except ImportError as error:
+        raise PaddockError(
+            f"This Python lacks HTCondor's bindings ({error}). They come with HTCondor 23.4 and later."
+        ) from error
+    return htcondor2, classad2
+
+
+@contextlib.contextmanager
+def calling(purpose: str) -> Iterator[tuple[Any, Any]]:
+    """Yield (htcondor2, classad2). Which exceptions they raise differs from one version to the next."""
+    modules = _import()
+    try:
+        yield modules
+    except PaddockError:
+        raise
+    except Exception as error:
+        raise PaddockError(f"Cannot {purpose}: {error}") from error
+
+
+def reload_config() -> None:
+    """The bindings read HTCondor's configuration once, at import."""
+    with calling("read HTCondor's configuration") as (htcondor, _):
+        htcondor.reload_config()
+
+
+def is_expression(text: str) -> bool:
+    classad = _import()[1]
+    try:
+        classad.ExprTree(text)
+    except Exception:
+        return False
+    return True
+
+
+def evaluate(text: str) -> Any:
+    with calling(f"evaluate {text}") as (_, classad):
+        return _plain(classad.ExprTree(text).eval(), classad)
+
+
+def _plain(value: Any, classad: Any) -> Any:
+    if isinstance(value, classad.Value):
+        return None
+    if isinstance(value, classad.ExprTree):
+        return str(value)
+    if isinstance(value, classad.ClassAd):
+        return {key: _plain(value[key], classad) for key in value}
+    if isinstance(value, list):
+        return [_plain(item, classad) for item in value]
+    return value
+
+
+def query(kind: str, projection: Sequence[str] = (), constraint: str = "true", address: str | None = None) -> list[Ad]:
+    """Ads of one AdType from the collector, or straight from the startd at `address`.
+
+    Undefined is None, and an expression is its text.
+    """
+    with calling(f"query {address or 'the collector'}") as (htcondor, classad):
+        ads = htcondor.Collector(address).query(getattr(htcondor.AdType, kind), constraint, list(projection))
+        return [_plain(ad, classad) for ad in ads]
+
+
+def _location(classad: Any, htcondor: Any, address: str) -> Any:
+    return classad.ClassAd({"MyAddress": address, "CondorVersion": htcondor.version()})
+
+
+def jobs(address: str, projection: Sequence[str], constraint: str = "true", limit: int = -1) -> list[Ad]:
+    with calling("query the schedd") as (htcondor, classad):
+        schedd = htcondor.Schedd(_location(classad, htcondor, address))
+        return [_plain(ad, classad) for ad in schedd.query(constraint, list(projection), limit=limit)]
+
+
+def drain(address: str, reason: str, check: str | None = None) -> str:
+    """Start a graceful drain that stays when it is done, if `check` holds on every slot. Return its id."""
+    with calling("drain the startd") as (htcondor, classad):
+        return htcondor.Startd(_location(classad, htcondor, address)).drainJobs(check_expr=check, reason=reason)
+
+
+def cancel_drain(address: str, request: str) -> None:
+    with calling("cancel the drain") as (htcondor, classad):
+        htcondor.Startd(_location(classad, htcondor, address)).cancelDrainJobs(request)

@@ -1,0 +1,128 @@
+"""This host's HTCondor daemons: finding them, asking them, and making them read their configuration."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from .. import command, kernel
+from ..errors import PaddockError
+from . import bindings, knobs
+from .bindings import Ad
+
+SERVICE = "condor.service"
+PATIENCE = 180
+T = TypeVar("T")
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    parent: int
+    started: int
+
+    @property
+    def outdated(self) -> bool:
+        """Whether a package has replaced the program that it runs."""
+        with contextlib.suppress(OSError):
+            return os.readlink(f"/proc/{self.pid}/exe").endswith(" (deleted)")
+        return False
+
+
+class Running(NamedTuple):
+    """The system's master, its children by subsystem, and the number of starters, which is that of jobs."""
+
+    master: Process | None
+    children: Mapping[str, Process]
+    starters: int
+
+
+def _processes() -> list[Process]:
+    # Jobs can be whole HTCondor pools, and users can run their own. Only the system's daemons count.
+    try:
+        owners = {0, pwd.getpwnam("condor").pw_uid}
+    except KeyError:
+        owners = {0}
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                head, _, tail = file.read().rpartition(b") ")
+            name, fields = head.partition(b" (")[2], tail.split()
+            if name.startswith(b"condor_") and fields[0] != b"Z":
+                real_user = (kernel.read(f"/proc/{pid}/status") or "").partition("\nUid:")[2].split()[:1]
+                if real_user and int(real_user[0]) in owners:
+                    found.append(Process(int(pid), name[7:].decode().upper(), int(fields[1]), int(fields[19])))
+    return sorted(found, key=lambda process: process.started)
+
+
+def _in_our_namespace(process: Process) -> bool:
+    """A container's master is not this host's."""
+    status = kernel.read(f"/proc/{process.pid}/status") or ""
+    return len(status.partition("\nNSpid:")[2].partition("\n")[0].split()) <= 1
+
+
+def running() -> Running:
+    processes = _processes()
+    master = next((each for each in processes if each.name == "MASTER" and _in_our_namespace(each)), None)
+    # The kernel keeps 15 characters of a name.
+    full = {"NEGOTIAT": "NEGOTIATOR", "COLLECTO": "COLLECTOR"}
+    children = {full.get(each.name, each.name): each for each in processes if master and each.parent == master.pid}
+    startd = children.get("STARTD")
+    starters = [each for each in processes if startd and each.parent == startd.pid and each.name == "STARTER"]
+    return Running(master, children, len(starters))
+
+
+def wait(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
+    """The first true answer. A daemon that is starting refuses questions, so errors count as not yet."""
+    deadline, pause, last = time.monotonic() + timeout, 0.05, ""
+    while True:
+        try:
+            if answer := probe():
+                return answer
+        except PaddockError as error:
+            last = f" {error}"
+        if time.monotonic() > deadline:
+            raise PaddockError(f"Waited {timeout:g} s for {what}. See HTCondor's logs (condor_config_val LOG).{last}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 1)
+
+
+def address(subsystem: str = "STARTD") -> str:
+    """A local daemon's address, which works where its name does not resolve. It changes when the daemon restarts."""
+    path = command.run(["condor_config_val", f"{subsystem}_ADDRESS_FILE"]).stdout.strip()
+    found = (kernel.read(path) or "").partition("\n")[0]
+    if not found:
+        raise PaddockError(f"No {subsystem.lower()} runs on this host: {path} is missing.")
+    return found
+
+
+def slots(projection: Sequence[str] = (), constraint: str = "true", at: str | None = None) -> list[Ad]:
+    """Slot ads straight from the local startd, or from the one at an address."""
+    return bindings.query("Startd", projection, constraint, at or address())
+
+
+def update_machine_ad(
+    attributes: Mapping[str, object], at: str | None = None, env: Mapping[str, str] | None = None
+) -> None:
+    """Merge typed values into every slot's ad until the startd restarts. It needs WRITE."""
+    lines = "".join(f"{name} = {value}\n" for name, value in knobs.attributes(attributes).items())
+    command.run(["condor_update_machine_ad", "-name", at or address()], stdin=lines, env=env, timeout=30)
+
+
+def live(subsystem: str, knob: str) -> str:
+    """A knob as a running daemon has it. Empty if it has none."""
+    done = command.run(["condor_config_val", "-address", address(subsystem), knob], check=False, timeout=60)
+    if done.returncode and "Not defined" not in done.stderr + done.stdout:
+        raise PaddockError(f"The {subsystem.lower()} does not answer: {' '.join(done.stderr.split())}")
+    return "" if done.returncode else done.stdout.strip()
+
+
+def reconfig(master: Process) -> None:
+    """The master passes it on. A signal needs no authorization, which a change may be about to mend."""
+    os.kill(master.pid, signal.SIGHUP)

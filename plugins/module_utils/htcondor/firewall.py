@@ -1,0 +1,73 @@
+"""Opening HTCondor's port in firewalld or ufw, under a name of its own so that it can be closed again."""
+
+from __future__ import annotations
+
+import glob
+import os
+
+from .. import command, files, kernel
+from ..files import File
+from ..outcome import Outcome
+
+NAME = "paddock-htcondor"
+FIREWALLD = f"/etc/firewalld/services/{NAME}.xml"
+UFW = f"/etc/ufw/applications.d/{NAME}"
+
+
+def _firewalld(port: str | None, outcome: Outcome) -> None:
+    if not os.path.exists(FIREWALLD) and not (port and _firewall_cmd("--state", check=False) == "running"):
+        return
+    zones = [path for path in glob.glob("/etc/firewalld/zones/*.xml") if f'"{NAME}"' in (kernel.read(path) or "")]
+    text = f'<?xml version="1.0" encoding="utf-8"?>\n<service><port protocol="tcp" port="{port}"/></service>\n'
+    service = File.text(FIREWALLD, text if port else None)
+    if bool(zones) == bool(port) and not files.stale([service]):
+        return
+    outcome.change("firewalld", "", f"port {port}/tcp open" if port else "port closed")
+    if outcome.check:
+        return
+    # The offline tool edits the files whether or not the daemon runs.
+    for zone in (os.path.basename(path).removesuffix(".xml") for path in zones if not port):
+        command.run(["firewall-offline-cmd", f"--zone={zone}", f"--remove-service-from-zone={NAME}"])
+    files.put(service)
+    running = _firewall_cmd("--state", check=False) == "running"
+    if port:
+        active = _firewall_cmd("--get-active-zones").split("\n") if running else []
+        # A zone that is bound to sources only, such as a list of blocked hosts, is left as it is.
+        named = {zone.split()[0] for zone, detail in zip(active, active[1:]) if detail.startswith("  interfaces")}
+        for zone in sorted({*named, command.run(["firewall-offline-cmd", "--get-default-zone"]).stdout.strip()}):
+            command.run(["firewall-offline-cmd", f"--zone={zone}", f"--add-service={NAME}"])
+    if running:
+        _firewall_cmd("--reload")
+    for backup in glob.glob("/etc/firewalld/zones/*.xml.old") if not port else []:
+        if NAME in (kernel.read(backup) or ""):
+            os.unlink(backup)
+
+
+def _firewall_cmd(*argv: str, check: bool = True) -> str:
+    if not os.path.isdir("/run/firewalld"):
+        return ""
+    return command.run(["firewall-cmd", *argv], check=check).stdout.strip()
+
+
+def _ufw(port: str | None, outcome: Outcome) -> None:
+    if not os.path.exists(UFW) and not (port and "\nENABLED=yes" in f"\n{kernel.read('/etc/ufw/ufw.conf')}"):
+        return
+    allowed = NAME in (kernel.read("/etc/ufw/user.rules") or "")
+    profile = File.text(
+        UFW, f"[{NAME}]\ntitle=HTCondor\ndescription=Managed by Paddock\nports={port}/tcp\n" if port else None
+    )
+    if allowed == bool(port) and not files.stale([profile]):
+        return
+    outcome.change("ufw", "", f"port {port}/tcp open" if port else "port closed")
+    if not outcome.check:
+        if allowed:
+            command.run(["ufw", "delete", "allow", NAME])
+        files.put(profile)
+        if port:
+            command.run(["ufw", "allow", NAME])
+
+
+def converge(port: str | None, outcome: Outcome) -> None:
+    """None closes the port."""
+    _firewalld(port, outcome)
+    _ufw(port, outcome)

@@ -1,0 +1,189 @@
+"""The role htcondor on one host, in one call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from .. import command, files, storage, systemd, values
+from ..errors import PaddockError
+from ..files import File
+from ..outcome import Outcome
+from . import (
+    bindings,
+    config,
+    daemons,
+    declaration,
+    firewall,
+    health,
+    packages,
+    parser,
+    restart,
+    security,
+    sizing,
+    slots,
+)
+from .configfile import ConfigFile
+from .daemons import SERVICE
+from .declaration import Declaration
+from .parser import View
+from .tokens import KEYS, TOKENS
+
+SOURCES = ("auto", "distribution", "upstream", "none")
+UNFINISHED = "JobStatus != 3 && JobStatus != 4"
+
+
+def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
+    declared = declaration.parse(params)
+    source = values.choice(params["install"], "htcondor_install", SOURCES)
+    wanted, installed = packages.parse_version(params["version"]), packages.version()
+    result: dict[str, Any] = {"version": installed, "roles": declared.roles}
+    if source != "none" and not packages.satisfies(installed, wanted):
+        plan = packages.plan(source, wanted, packages.os_release(), params["mirror"] or packages.UPSTREAM)
+        if not outcome.check:
+            return {**config.INACTIVE, **result, "install": plan}
+        outcome.change(
+            "package condor",
+            installed or "",
+            f"{plan['package']} from {plan['url'] if plan['upstream'] else 'the distribution'}",
+        )
+    given = params["credentials"]
+    if given and installed and declared.roles == ["execute"] and params["confirm_name"]:
+        name = _own_name(declared)
+        if not security.same_host(name, security.holder(given)):
+            return {"host_name": name}
+    with config.locked(outcome):
+        return {**result, **_converge(declared, params, wanted if source != "none" else "", outcome)}
+
+
+def _own_name(declared: Declaration) -> str:
+    with parser.staged([ConfigFile(declaration.MAIN, overrides=_naming(declared)).file()]) as stage:
+        return stage.read().value("FULL_HOSTNAME")
+
+
+def _naming(declared: Declaration) -> dict[str, object]:
+    naming = ("NETWORK_HOSTNAME", "DEFAULT_DOMAIN_NAME", "NO_DNS")
+    return {knob: value for knob, value in declared.main.overrides.items() if knob.upper() in naming}
+
+
+def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, outcome: Outcome) -> dict[str, Any]:
+    given, executes = params["credentials"], "execute" in declared.roles
+    automatic = str(params["started"]).strip().lower() == "auto"
+    start = systemd.running() if automatic else values.boolean(params["started"], "htcondor_started")
+    seen: list[View] = []
+
+    def guard(view: View) -> None:
+        seen.append(view)
+        _keep_daemons_with_jobs(view)
+        if executes and start and params["require_cgroups"]:
+            sizing.require_cgroups(view)
+        if declared.layout:
+            slots.check_fit(declared.layout, _totals(view, declared))
+
+    extras = health.scripts(declared.checks)
+    if given:
+        extras += [
+            *security.wanted_files(given),
+            *security.retirement(given, declared.roles, params["retire_old_keys"], outcome),
+        ]
+        for folder in (KEYS, TOKENS) if parser.installed() and not outcome.check else ():
+            os.makedirs(folder, 0o700, exist_ok=True)
+    sizes = sizing.defaults(outcome.warnings) if executes else {}
+    result = config.apply(declared.files(sizes), outcome, params["restart"], extras, guard)
+    files.converge(packages.guards(True, pinned, outcome), outcome)
+    port = seen[0].value("SHARED_PORT_PORT") if seen else ""
+    firewall.converge((port if port.isdigit() else str(declaration.PORT)) if params["firewall"] else None, outcome)
+    _run(start, seen[0] if seen else None, outcome)
+    return result
+
+
+def _totals(view: View, declared: Declaration) -> dict[str, float]:
+    def amount(*names: str) -> float:
+        text = next(filter(None, map(view.value, names)), "0")
+        return float(text if text.isdigit() else bindings.evaluate(text) or 0)
+
+    custom = {
+        name.lower(): float(text if text.isdigit() else text.count(",") + 1)
+        for name, text in declared.resources.items()
+    }
+    memory = amount("MEMORY", "DETECTED_MEMORY") - amount("RESERVED_MEMORY")
+    return {"cpus": amount("NUM_CPUS") or amount("DETECTED_CPUS"), "memory": memory, **custom}
+
+
+def _keep_daemons_with_jobs(view: View) -> None:
+    """At a reconfig, the master stops the daemons that are no longer listed."""
+    now = daemons.running()
+    if "STARTD" in now.children and "STARTD" not in view.daemons:
+        _refuse("The role execute cannot be taken from this host", restart.running_jobs(now, schedd=False))
+    if "SCHEDD" in now.children and "SCHEDD" not in view.daemons:
+        _refuse("The role submit cannot be taken from this host", restart.queued_jobs(UNFINISHED))
+
+
+def _refuse(what: str, jobs: list[str]) -> None:
+    if jobs:
+        raise PaddockError(f"{what} while jobs run or wait: {', '.join(jobs[:10])}. Let them end, or remove them.")
+
+
+def _run(start: bool, view: View | None, outcome: Outcome) -> None:
+    links = f"{systemd.UNITS}/multi-user.target.wants"
+    if os.path.isdir(systemd.UNITS) and not os.path.lexists(f"{links}/{SERVICE}") and _has_systemctl():
+        outcome.change(SERVICE, "disabled", "enabled")
+        if not outcome.check:
+            systemd.systemctl("enable", SERVICE)
+    if start and not daemons.running().master:
+        outcome.change("HTCondor", "stopped", "running")
+        if view and not outcome.check:
+            if systemd.running():
+                systemd.systemctl("restart", SERVICE)
+            else:
+                command.run(["condor_master"])
+            restart.remember(view, restart.wait_until_up(view))
+    elif start and view and outcome.changed and not outcome.check:
+        restart.remember(view, restart.wait_until_up(view))
+
+
+def _has_systemctl() -> bool:
+    return any(os.path.exists(f"{folder}/systemctl") for folder in ("/usr/bin", "/bin"))
+
+
+def absent(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
+    """Stop HTCondor and remove what the role wrote. The spool and the logs stay."""
+    owned = [ConfigFile(declaration.DEFAULTS), ConfigFile(declaration.MAIN)]
+    source = values.choice(params["install"], "htcondor_install", SOURCES)
+    with config.locked(outcome):
+        ours = any(os.path.exists(each.path) for each in owned)
+        if ours:
+            _stop(outcome)
+        result = config.apply(
+            owned, outcome, None, [File(path, secret=True) for path in security.owned()] + health.scripts([])
+        )
+        leftovers = (packages.APT_SOURCE, packages.APT_KEY, packages.YUM_SOURCE)
+        files.converge([*packages.guards(False, "", outcome), *map(File, leftovers)], outcome)
+        firewall.converge(None, outcome)
+        if not outcome.check:
+            storage.remove(restart.STARTED_WITH)
+            files.remove_empty_folders(health.FOLDER, storage.CONFIG)
+    manager = packages.family(packages.os_release())
+    return {**result, "uninstall": manager} if ours and manager and source != "none" and parser.installed() else result
+
+
+def _stop(outcome: Outcome) -> None:
+    now = daemons.running()
+    jobs = restart.running_jobs(now, schedd=False)
+    if "SCHEDD" in now.children:
+        jobs += restart.queued_jobs(UNFINISHED)
+    _refuse("HTCondor cannot be removed", sorted(set(jobs)))
+    if now.master:
+        outcome.change("HTCondor", "running", "stopped")
+    if outcome.check:
+        return
+    with restart.closed(now) as empty:
+        _refuse("HTCondor cannot be removed", [] if empty else ["one has just started"])
+        if now.master and restart.under_systemd():
+            systemd.systemctl("stop", SERVICE)
+        elif now.master:
+            command.run(["condor_off", "-fast", "-master", "-addr", daemons.address("MASTER")])
+        daemons.wait(lambda: not daemons.running().master, "HTCondor to stop")
+    if _has_systemctl():
+        systemd.systemctl("disable", SERVICE, check=False)

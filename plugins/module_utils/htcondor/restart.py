@@ -1,0 +1,203 @@
+"""Which restarts are owed, and doing them without harm to a job."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import command, files, storage, systemd
+from ..cgroup import hierarchy, paths, record, services
+from ..errors import PaddockError
+from ..files import File
+from ..outcome import Outcome
+from . import bindings, daemons, knobs
+from .daemons import SERVICE, Running
+from .parser import View
+
+FORMAT = 1
+STARTED_WITH = f"{storage.RUNTIME}/htcondor-started.json"
+REASON = "Paddock restart"
+IDLE = 'Activity =?= "Idle" || Activity =?= "Benchmarking"'
+MAX_LISTED = 100
+
+
+@dataclass(frozen=True)
+class Pending:
+    """`knobs` have changed since their daemon started. `reasons` are the other causes.
+
+    With `whole`, all daemons must restart, and otherwise only the startd.
+    """
+
+    knobs: list[str] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    whole: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.knobs or self.reasons)
+
+    def __str__(self) -> str:
+        return ", ".join([*self.knobs, *self.reasons])
+
+
+def _lives(now: Running) -> dict[str, str]:
+    """What tells one life of each scope from the next. A master restarts by exec, so its oldest child stands in."""
+    oldest = min(now.children.values(), key=lambda process: process.started, default=None)
+    scopes = {"startd": now.children.get("STARTD"), "master": oldest}
+    return {scope: f"{process.pid}:{process.started}" for scope, process in scopes.items() if process}
+
+
+def _started_with(now: Running) -> dict[str, Any]:
+    try:
+        stored = storage.load(STARTED_WITH, FORMAT)
+    except storage.Damaged:
+        stored = {}
+    return {scope: stored[scope] for scope, life in _lives(now).items() if stored.get(scope, {}).get("life") == life}
+
+
+def remember(view: View, now: Running) -> None:
+    """Note the knobs of daemons that are new. After a reconfig, a daemon reports values that it does not obey."""
+    fresh = {scope: {"life": life, "knobs": knobs.needing_restart(view, scope)} for scope, life in _lives(now).items()}
+    noted = {**fresh, **_started_with(now)}
+    files.converge([File.text(STARTED_WITH, storage.dump(noted, FORMAT) if noted else None)], Outcome())
+
+
+def _move() -> Iterator[str]:
+    groups = record.load()
+    home, left = groups.services.get(SERVICE), groups.released.get(SERVICE)
+    if (home or left) and systemd.running():
+        real = services.locate(hierarchy.detect(), [SERVICE]).get(SERVICE)
+        if real is not None and home and not paths.within(real, home):
+            yield f"the move into the group {home}"
+        elif real is not None and not home and left and paths.within(real, left):
+            yield f"the move out of the group {left}"
+
+
+def pending(view: View, now: Running, before: View | None = None) -> Pending:
+    """What the daemons lack of `view`. `before` stands in for what they started with, if that was never noted."""
+    if not now.master:
+        return Pending()
+    noted, changed = _started_with(now), {}
+    for scope in _lives(now):
+        old = noted[scope]["knobs"] if scope in noted else knobs.needing_restart(before or view, scope)
+        new = knobs.needing_restart(view, scope)
+        changed[scope] = {name for name in {*old, *new} if old.get(name) != new.get(name)}
+    reasons = [*_move(), *(["a new version of HTCondor"] if now.master.outdated else [])]
+    return Pending(sorted(set().union(*changed.values())), reasons, bool(reasons or changed.get("master")))
+
+
+def running_jobs(now: Running, schedd: bool = True) -> list[str]:
+    """The jobs that run on this host and, with `schedd`, those that run from it."""
+    found: list[str] = []
+    if now.starters:
+        with contextlib.suppress(PaddockError):
+            found += [ad["GlobalJobId"] for ad in daemons.slots(["GlobalJobId"]) if ad.get("GlobalJobId")]
+        found = found or [f"{now.starters} on this host"]
+    if schedd and "SCHEDD" in now.children:
+        found += queued_jobs("JobStatus == 2 || JobStatus == 6 || JobStatus == 7")
+    return sorted(set(found))
+
+
+def queued_jobs(constraint: str) -> list[str]:
+    ads = bindings.jobs(daemons.address("SCHEDD"), ["GlobalJobId"], constraint, MAX_LISTED)
+    return [ad["GlobalJobId"] for ad in ads]
+
+
+def foreign_drain(now: Running) -> str | None:
+    """The reason of somebody else's drain, which a restart would cancel."""
+    if "STARTD" not in now.children:
+        return None
+    reasons = [ad.get("DrainReason") or "no reason" for ad in daemons.slots(["DrainReason"], "Draining =?= true")]
+    return next((reason for reason in reasons if reason != REASON), None)
+
+
+@contextlib.contextmanager
+def closed(now: Running) -> Iterator[bool]:
+    """Yield whether the startd is empty. If it is, no job can arrive until it restarts or the block fails."""
+    if "STARTD" not in now.children:
+        yield True
+        return
+    at, request = daemons.address(), None
+    if not daemons.slots(["Name"], "Draining =?= true", at):
+        try:
+            # The startd tests and closes in one step, so a job that races us makes it refuse.
+            request = bindings.drain(at, REASON, IDLE)
+        except PaddockError:
+            if not daemons.slots(["Name"], f"!({IDLE})", at):
+                raise
+            yield False
+            return
+    try:
+        yield request is not None or not daemons.running().starters
+    except BaseException:
+        if request:
+            with contextlib.suppress(PaddockError):
+                bindings.cancel_drain(at, request)
+        raise
+
+
+def wait_until_up(view: View, old: Running | None = None, only: str | None = None) -> Running:
+    """Wait until the listed daemons answer, and are others than those in `old`."""
+    wanted = [name for name in view.daemons if name in knobs.DAEMONS[1:] and only in (None, name)]
+
+    def probe() -> Running | None:
+        now = daemons.running()
+        new = all(
+            name in now.children and not (old and now.children[name] == old.children.get(name)) for name in wanted
+        )
+        if not (now.master and new):
+            return None
+        for name in wanted:
+            if name == "STARTD" and not daemons.slots(["Name"]):
+                return None
+            if name != "NEGOTIATOR":
+                daemons.live(name, "DAEMON_LIST")
+        return now
+
+    return daemons.wait(probe, f"HTCondor's {', '.join(wanted).lower() or 'master'} to start")
+
+
+def under_systemd() -> bool:
+    return systemd.running() and systemd.show([SERVICE], "MainPID")[SERVICE].get("MainPID", "0") != "0"
+
+
+def restart_if_idle(view: View, whole: bool) -> bool:
+    """Restart and wait, unless a job is in the way. This cancels any drain. Hold config.LOCK."""
+    now = daemons.running()
+    if running_jobs(now, schedd=whole):
+        return False
+    with closed(now) as empty:
+        if not empty:
+            return False
+        if whole and under_systemd():
+            systemd.systemctl("restart", SERVICE)
+        else:
+            target = ["-master"] if whole else ["-daemon", "startd"]
+            command.run(["condor_restart", "-fast", "-addr", daemons.address("MASTER"), *target])
+    remember(view, wait_until_up(view, now, None if whole else "STARTD"))
+    return True
+
+
+def settle(view: View, outcome: Outcome, allowed: bool, before: View | None = None) -> dict[str, Any]:
+    """Do the restart that is owed if that harms nothing, and otherwise say what it waits for."""
+    now = daemons.running()
+    owed, jobs, restarted = pending(view, now, before), [], False
+    if owed:
+        jobs = running_jobs(now, schedd=owed.whole)
+        drain = None if jobs else foreign_drain(now)
+        if allowed and not jobs and not drain:
+            restarted = outcome.check or restart_if_idle(view, owed.whole)
+        if restarted:
+            outcome.change("HTCondor", f"waiting for a restart: {owed}", "restarted")
+        else:
+            obstacle = f"a drain ({drain})" if drain else f"{len(jobs)} running jobs" if jobs else "a later run"
+            outcome.warnings.append(f"HTCondor needs a restart for {owed}. It waits for {obstacle}.")
+    left = Pending() if restarted else owed
+    return {
+        "restarted": restarted,
+        "restart_pending": bool(left),
+        "restart_knobs": left.knobs,
+        "restart_reasons": left.reasons,
+        "jobs_at_stake": jobs[:MAX_LISTED],
+    }

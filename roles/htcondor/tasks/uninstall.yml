@@ -1,0 +1,7 @@
+---
+# Purging the package would delete the spool.
+- name: Remove the package
+  ansible.builtin.package:
+    name: condor
+    state: absent
+    use: "{{ htcondor_result.uninstall }}"
