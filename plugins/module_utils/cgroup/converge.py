@@ -44,8 +44,8 @@ def converge(
         intent = _with_missing(hierarchy, declaration.resolve(old, request, existing))
         host = abilities.probe(hierarchy, intent, record.pools())
         intent = _validated(host, intent, outcome)
-        units = {*old.services, *old.released, *intent.record.services}
-        running = services.locate(hierarchy, units) if hierarchy.systemd else {}
+        placed = {*old.services, *old.released, *intent.record.services}
+        running = services.locate(hierarchy, placed) if hierarchy.systemd else {}
         if not request.force:
             intent = guards.protect_processes(hierarchy, old, guards.protect_memory(hierarchy, intent), running)
         intent = _with_released(old, intent, running)
