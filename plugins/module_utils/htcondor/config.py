@@ -71,6 +71,7 @@ def _activate(before: View | None, view: View) -> None:
     daemons.reconfig(now.master)
     old = before.settings if before else {}
     changed = [key for key, each in view.settings.items() if key not in old or old[key].raw != each.raw]
+    changed = [key for key in changed if view.settings[key].source != "<Detected>"]
     changed += [key for key in old if key not in view.settings]
     for name in ("MASTER", "STARTD", "SCHEDD", "COLLECTOR"):
         if name == "MASTER" or (name in now.children and name in view.daemons):
@@ -78,7 +79,7 @@ def _activate(before: View | None, view: View) -> None:
 
 
 def _read_back(view: View, changed: Sequence[str]) -> None:
-    # Macros such as $RANDOM_INTEGER() and $(PID) differ from one reader to the next.
+    # Macros such as $RANDOM_INTEGER() differ from one reader to the next.
     plain = [key for key in changed if "." not in key and "$" not in view.get(key).raw]
     # A daemon reads all files at once, so one knob proves it, unless runtime settings can mask some.
     for knob in plain[: 200 if view.enabled("ENABLE_RUNTIME_CONFIG") else 1]:
