@@ -1,7 +1,7 @@
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test check bench lab-vm lab-down prerequisites
+.PHONY: demo test check docs sanity matrix bench lab-vm lab-down prerequisites
 
 demo: prerequisites .venv/ready
 	@$(BIN)/python -m tests.demo
@@ -16,6 +16,15 @@ check: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/ansible-lint
 	$(BIN)/pytest --quiet tests/unit
+
+docs: .venv/ready
+	$(BIN)/python -m tests.reference
+
+sanity: .venv/ready
+	$(BIN)/python -m tests.project.sanity
+
+matrix: prerequisites .venv/ready
+	$(BIN)/python -m tests.matrix $(ONLY)
 
 bench: prerequisites .venv/ready
 	$(BIN)/python -m tests.bench $(ONLY)
