@@ -23,6 +23,20 @@ REPOSITORY = (
     "linux-image-cloud-amd64 initramfs-tools udev libpam-systemd",
 )
 
+# Under sid, the hosts are trixie with sid's HTCondor, because sid's systemd no longer boots on cgroup v1.
+# A mirror's copy of sid may be older than its week of validity. Its signature is still checked.
+FROM_SID = (
+    'grep -m1 -o "http[^ ]*" "$1"/etc/apt/sources.list'
+    ' | sed "s/.*/deb [check-valid-until=no] & sid main/" > "$1"/etc/apt/sources.list.d/sid.list',
+    r'printf "Package: src:systemd src:linux src:linux-signed-amd64\nPin: release n=sid\nPin-Priority: -1\n"'
+    ' > "$1"/etc/apt/preferences.d/sid',
+    'chroot "$1" apt-get update',
+    'DEBIAN_FRONTEND=noninteractive chroot "$1" apt-get dist-upgrade --yes',
+)
+if SUITE == "bullseye":
+    # It is here for its Python 3.9, and has no HTCondor.
+    REPOSITORY = ("cgroup-tools",)
+
 # Images with packages already unpacked, for tests that are not about installing them.
 STOCKED = {
     "condor": "condor cgroup-tools",
@@ -62,6 +76,7 @@ def _bootstrap(name):
     debs.mkdir()
     download = 'chroot "$1" apt-get install --download-only --yes --no-install-recommends'
     hooks = [
+        *(FROM_SID if SUITE == "sid" else ()),
         *(f"{download} {packages}" for packages in REPOSITORY),
         f'mv "$1"/var/cache/apt/archives/*.deb {shlex.quote(str(debs))}',
         f'cp -r {shlex.quote(str(OVERLAY))}/. "$1"',
@@ -78,7 +93,8 @@ def _bootstrap(name):
         "--dpkgopt=path-exclude=/usr/share/doc/*",
         *(f"--customize-hook={hook}" for hook in hooks),
         '--customize-hook=echo "deb [trusted=yes] file:/srv/debs ./" > "$1"/etc/apt/sources.list',
-        SUITE,
+        '--customize-hook=rm -f "$1"/etc/apt/sources.list.d/*',
+        "trixie" if SUITE == "sid" else SUITE,
         tarball,
     )
     (debs / "Packages").write_text(root("apt-ftparchive", "packages", ".", cwd=debs).stdout)
