@@ -15,6 +15,7 @@ COMMANDS = {
     "oom": "list OOM kills, and show who is nearest to a threshold",
     "defrag": "plan drains for large jobs, or simulate them on a job log",
     "submit": "submit a job to Grid Engine, Torque/PBS, Slurm or HTCondor",
+    "module": "run one of the collection's modules (Ansible calls this)",
     "cgroup": "restore declared groups and attach services (systemd calls this)",
 }
 

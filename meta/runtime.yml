@@ -10,3 +10,5 @@ plugin_routing:
       action_plugin: paddock.batch.with_bundle
     oomwatch:
       action_plugin: paddock.batch.with_bundle
+    cgroup_info:
+      action_plugin: paddock.batch.with_bundle

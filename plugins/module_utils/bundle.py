@@ -16,7 +16,8 @@ from .outcome import Outcome
 
 # Without root, everything stays inside the account.
 ROOT = os.geteuid() == 0
-HOME = "/opt/paddock" if ROOT else os.path.expanduser("~/.local/share/paddock")
+SYSTEM_HOME = "/opt/paddock"
+HOME = SYSTEM_HOME if ROOT else os.path.expanduser("~/.local/share/paddock")
 LINK = "/usr/local/bin/paddock" if ROOT else os.path.expanduser("~/.local/bin/paddock")
 COMMAND = f"{HOME}/current/bin/paddock"
 CLAIMS = f"{HOME}/claims"

@@ -26,10 +26,10 @@ EXAMPLES = r"""
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils import bundle, entry
 from ..module_utils.outcome import Outcome
+
+SPEC = {"argument_spec": {"archive": {"type": "path", "required": True}, "version": {"type": "str", "required": True}}}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> None:
@@ -37,10 +37,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> None:
     bundle.install(params["archive"], params["version"])
 
 
-def main() -> None:
-    options = {"archive": {"type": "path", "required": True}, "version": {"type": "str", "required": True}}
-    entry.run(AnsibleModule(options), work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -64,17 +64,21 @@ groups:
   returned: success
 """
 
-from ansible.module_utils.basic import AnsibleModule
+from typing import Any
 
 from ..module_utils import entry
 from ..module_utils.cgroup import info, paths
+from ..module_utils.outcome import Outcome
+
+SPEC = {
+    "argument_spec": {"paths": {"type": "list", "elements": "str", "default": [], "aliases": ["path"]}},
+    "supports_check_mode": True,
+}
 
 
-def main() -> None:
-    options = {"paths": {"type": "list", "elements": "str", "default": [], "aliases": ["path"]}}
-    module = AnsibleModule(options, supports_check_mode=True)
-    entry.run(module, lambda params, outcome: info.describe([paths.parse(path) for path in params["paths"]]))
+def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    return info.describe([paths.parse(path) for path in params["paths"]])
 
 
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -1,14 +1,18 @@
-"""Building the bundle from the installed collection, and sending it when a module asks for it."""
+"""Building the bundle from the installed collection, and the action that sends it."""
 
 from __future__ import annotations
 
 import hashlib
+import importlib
 import io
 import zipfile
 from pathlib import Path
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+
+from ..module_utils.errors import PaddockError
+from . import resident
 
 COLLECTION = Path(__file__).parents[2]
 PACKAGE = "ansible_collections/paddock/batch"
@@ -22,7 +26,7 @@ sys.exit(paddock.main())
 
 def contents() -> dict[str, bytes]:
     found = {"bin/paddock": LAUNCHER, "paddock.py": (COLLECTION / "python/paddock.py").read_bytes()}
-    for folder in ("agents", "plugins/module_utils"):
+    for folder in ("agents", "plugins/module_utils", "plugins/modules"):
         for path in sorted((COLLECTION / folder).rglob("*.py")):
             found[f"{PACKAGE}/{path.relative_to(COLLECTION)}"] = path.read_bytes()
     return found
@@ -45,32 +49,45 @@ def archive(parts: dict[str, bytes]) -> bytes:
 
 
 class BundleAction(ActionBase):
-    """Runs the task's module with the option `bundle`. A host that has that version costs one round trip."""
+    """Runs the task's module, and sends the bundle if the module asks for it."""
 
     _supports_check_mode = True
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
-            return self.execute(self._task.action, self._task.args, task_vars)
+            return self.perform(dict(self._task.args), task_vars or {})
+        except PaddockError as error:
+            return {"failed": True, "msg": str(error)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        return self.execute(self._task.action, args, task_vars)
+
     def execute(self, module: str, args: dict[str, Any], task_vars: dict[str, Any] | None) -> dict[str, Any]:
-        parts = contents()
-        args = {**args, "bundle": version(parts)}
-        result = self._execute_module(module, args, task_vars=task_vars)
+        name, parts = module.rpartition(".")[2], contents()
+        current = version(parts)
+        spec = getattr(importlib.import_module(f"..modules.{name}", __package__), "SPEC", None)
+        if not spec or "bundle" in spec["argument_spec"]:
+            args = {**args, "bundle": current}
+
+        def call() -> dict[str, Any]:
+            found = spec and resident.call(self, current, name, spec, args, task_vars or {})
+            return found or self._execute_module(f"paddock.batch.{name}", args, task_vars=task_vars)
+
+        result = call()
         if not result.get("bundle_missing"):
             return result
         folder = self._connection._shell.tmpdir or self._make_tmp_path()
         remote = self._transfer_data(f"{folder.rstrip('/')}/bundle.zip", archive(parts))
         self._fixup_perms2((folder, remote))
         sent = self._execute_module(
-            "paddock.batch.bundle", {"archive": remote, "version": args["bundle"]}, task_vars=task_vars
+            "paddock.batch.bundle", {"archive": remote, "version": current}, task_vars=task_vars
         )
         if sent.get("failed"):
             return sent
-        result = self._execute_module(module, args, task_vars=task_vars)
+        result = call()
         if result.get("bundle_missing"):
-            return {"failed": True, "msg": "Another run is installing another version of Paddock. Run again."}
+            raise PaddockError("Another run is installing another version of Paddock. Run again.")
         return {**result, "changed": True}

@@ -14,10 +14,6 @@ PAGES = sorted([CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")])
 MODULES = sorted(path.stem for path in CHECKOUT.glob("plugins/modules/*.py"))
 
 
-class Captured(Exception):
-    pass
-
-
 @pytest.fixture(scope="module")
 def documented():
     names = [f"paddock.batch.{name}" for name in MODULES]
@@ -29,18 +25,12 @@ def test_the_reference_is_current():
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_a_module_documents_the_options_that_it_takes(name, documented, monkeypatch):
-    def capture(argument_spec, **others):
-        raise Captured(argument_spec)
-
+def test_a_module_documents_the_options_that_it_takes(name, documented):
     def summary(options):
         return {key: (spec.get("type", "str"), spec.get("default")) for key, spec in options.items()}
 
     module = importlib.import_module(f"ansible_collections.paddock.batch.plugins.modules.{name}")
-    monkeypatch.setattr(module, "AnsibleModule", capture)
-    with pytest.raises(Captured) as taken:
-        module.main()
-    assert summary(documented[f"paddock.batch.{name}"]["doc"]["options"]) == summary(taken.value.args[0])
+    assert summary(documented[f"paddock.batch.{name}"]["doc"]["options"]) == summary(module.SPEC["argument_spec"])
 
 
 @pytest.mark.parametrize("role", sorted((CHECKOUT / "roles").iterdir()), ids=lambda role: role.name)
