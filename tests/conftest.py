@@ -14,6 +14,8 @@ settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     """A file's tests share its lab and run in order. Those in the virtual machine share one worker."""
     for item in items:
+        if "vm" in item.fixturenames:
+            item.add_marker(pytest.mark.vm)
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("vm" if "vm" in item.fixturenames else item.path.stem))
 

@@ -6,8 +6,8 @@ import fcntl
 import importlib.util
 import os
 import shutil
+import site
 import sys
-import sysconfig
 
 from . import files, storage
 from .errors import PaddockError
@@ -28,7 +28,7 @@ class Missing(Exception):
 
 
 def _links() -> list[File]:
-    modules = sysconfig.get_path("purelib") if ROOT else sysconfig.get_path("purelib", "posix_user")
+    modules = site.getsitepackages([sys.prefix])[0] if ROOT else site.getusersitepackages()
     return [File(LINK, target=COMMAND), File(f"{modules}/paddock.py", target=f"{HOME}/current/paddock.py")]
 
 
