@@ -12,3 +12,5 @@ plugin_routing:
       action_plugin: paddock.batch.with_bundle
     cgroup_info:
       action_plugin: paddock.batch.with_bundle
+    status_info:
+      action_plugin: paddock.batch.with_bundle

@@ -213,11 +213,6 @@ def _show(steps: plan.Plan, fresh: list[str], intent: Intent, outcome: Outcome) 
 def _report(
     hierarchy: Hierarchy, new: Record, request: Request, running: Mapping[str, str], outcome: Outcome
 ) -> dict[str, Any]:
-    def misplaced(unit: str, home: str) -> bool:
-        return running[unit] != home if hierarchy.slices else not paths.within(running[unit], home)
-
-    moving = {unit for unit, home in new.services.items() if unit in running and misplaced(unit, home)}
-    restart_pending = sorted(moving | new.released.keys())
     pending = {
         path: f"memory_max {values.format_size(group.pending_memory)} waits for jobs that were promised more"
         for path, group in new.groups.items()
@@ -231,6 +226,6 @@ def _report(
     return {
         "mode": hierarchy.mode,
         "paths": {path: hierarchy.real(path) for path in request.groups},
-        "restart_pending": restart_pending,
+        "restart_pending": services.waiting(hierarchy, new, running),
         "pending": pending,
     }

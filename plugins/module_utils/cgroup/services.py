@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from .. import bundle, files, kernel, systemd
 from ..errors import PaddockError
@@ -75,6 +75,16 @@ def locate(hierarchy: Hierarchy, units: Collection[str]) -> dict[str, str]:
         if real is not None:
             found[unit] = hierarchy.logical(real)
     return found
+
+
+def waiting(hierarchy: Hierarchy, record: Record, running: Mapping[str, str]) -> list[str]:
+    """The services that move at their next start. `running` is what locate() found."""
+
+    def misplaced(unit: str, home: str) -> bool:
+        return running[unit] != home if hierarchy.slices else not paths.within(running[unit], home)
+
+    moving = {unit for unit, home in record.services.items() if unit in running and misplaced(unit, home)}
+    return sorted(moving | record.released.keys())
 
 
 def attach(hierarchy: Hierarchy, group: str) -> None:

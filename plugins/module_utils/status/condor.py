@@ -1,0 +1,68 @@
+"""The local startd and schedd at a glance. It uses HTCondor's tools, so it works under any Python."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from .. import command
+from ..errors import PaddockError
+from ..htcondor import daemons, health
+
+TIMEOUT = 20
+SLOT = (
+    *("Cpus", "GlobalJobId", "Draining", "DrainReason"),
+    *("PaddockOffline", "PaddockOfflineReason", "PaddockMaintenance", "PaddockMaintenanceReason"),
+)
+QUEUE = {"running": "TotalRunningJobs", "idle": "TotalIdleJobs", "held": "TotalHeldJobs"}
+
+
+def _ads(subsystem: str, attributes: Sequence[str]) -> list[dict[str, Any]]:
+    # Slots are the default. HTCondor 23 takes -startd for another kind of ad, which a startd refuses.
+    kind = ["-schedd"] if subsystem == "SCHEDD" else []
+    argv = ["condor_status", *kind, "-direct", daemons.address(subsystem), "-json", "-attributes", ",".join(attributes)]
+    try:
+        return json.loads(command.run(argv, timeout=TIMEOUT).stdout.strip() or "[]")
+    except PaddockError as error:
+        # HTCondor's own words hold the address, so no two hosts would have the same trouble.
+        raise PaddockError(
+            f"it refuses condor_status -direct, or takes over {TIMEOUT} s. See its log (condor_config_val LOG)."
+        ) from error
+
+
+def _drains(slot: dict[str, Any]) -> dict[str, Any]:
+    """Each way in which the slot is kept from ordinary work, with its reason."""
+    found = {}
+    if slot.get("Draining") is True:
+        found["draining"] = slot.get("DrainReason")
+    if slot.get("PaddockOffline") is True:
+        found["offline"] = slot.get("PaddockOfflineReason")
+    if stage := slot.get("PaddockMaintenance"):
+        found[f"maintenance {stage}"] = slot.get("PaddockMaintenanceReason")
+    return found
+
+
+def summarize(slots: Sequence[dict[str, Any]], checks: Sequence[str]) -> dict[str, Any]:
+    busy = [slot for slot in slots if slot.get("GlobalJobId")]
+    drains = {kind: reason for slot in slots for kind, reason in _drains(slot).items()}
+    return {
+        "cpus": sum(slot.get("Cpus", 0) for slot in slots),
+        "busy_cpus": sum(slot.get("Cpus", 0) for slot in busy),
+        "jobs": len(busy),
+        "drains": [{"kind": kind, "reason": str(reason or "no reason given")} for kind, reason in drains.items()],
+        "failing_checks": [
+            name for name in checks if any(slot.get(health.ATTRIBUTE + name) is not True for slot in slots)
+        ],
+    }
+
+
+def startd() -> dict[str, Any]:
+    # With no check to keep, every script that is installed is listed.
+    checks = [script.path.rpartition("/")[2] for script in health.scripts([])]
+    return summarize(_ads("STARTD", [*SLOT, *(health.ATTRIBUTE + name for name in checks)]), checks)
+
+
+def schedd() -> dict[str, int]:
+    ads = _ads("SCHEDD", list(QUEUE.values()))
+    return {state: sum(ad.get(attribute, 0) for ad in ads) for state, attribute in QUEUE.items()}
