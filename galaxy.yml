@@ -21,11 +21,5 @@ build_ignore:
   - hatch_build.py
   - inventories/lab
   - pyproject.toml
-  - tests/bench
-  - tests/demo
-  - tests/integration
-  - tests/lab
-  - tests/project
-  - tests/unit
-  - tests/*.py
-  - tests/*.txt
+  - paddock-audit
+  - tests

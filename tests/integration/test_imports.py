@@ -6,7 +6,8 @@ LOAD = """
 import importlib, pathlib, paddock
 top = pathlib.Path("/opt/paddock/current")
 names = [".".join(path.relative_to(top).with_suffix("").parts) for path in top.glob("ansible_collections/**/*.py")]
-print(len([importlib.import_module(name) for name in names]), *(getattr(paddock, name).__name__ for name in paddock.__all__))
+print(len([importlib.import_module(name) for name in names]))
+print(*(getattr(paddock, name).__name__ for name in paddock.__all__))
 """
 
 
