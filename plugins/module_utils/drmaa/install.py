@@ -1,0 +1,54 @@
+"""What a submit host needs besides settings: the engine's packages and the Python binding."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import sysconfig
+from collections.abc import Mapping, Sequence
+
+from .. import command
+from ..files import File
+from .declaration import Declaration
+
+CLIENTS = {"gridengine": "qconf", "torque": "qstat", "pbs": "qstat", "slurm": "sbatch"}
+# The client's package, then the library's. No distribution has slurm-drmaa or pbs-drmaa.
+PACKAGES = {
+    "apt": {"gridengine": ("gridengine-client", "gridengine-drmaa1.0"), "slurm": ("slurm-client", None)},
+    "dnf": {"gridengine": ("gridengine", "gridengine"), "slurm": ("slurm", None), "torque": ("torque-client", None)},
+}
+
+
+def client_path(engine: str, sge_root: str) -> dict[str, str]:
+    """A PATH that has the client. Outside Debian, Grid Engine keeps it under its root, and PBS under /opt."""
+    folder = f"{sge_root}/bin"
+    own = [f"{folder}/{name}" for name in sorted(os.listdir(folder))] if sge_root and os.path.isdir(folder) else []
+    return {"PATH": os.pathsep.join([command.search_path(), *(own if engine == "gridengine" else ["/opt/pbs/bin"])])}
+
+
+def manager() -> str:
+    return "apt" if shutil.which("apt-get", path=command.search_path()) else "dnf"
+
+
+def missing_packages(wanted: Declaration, has_library: bool, named: Sequence[str]) -> list[str]:
+    has_client = shutil.which(CLIENTS[wanted.engine], path=client_path(wanted.engine, wanted.sge_root)["PATH"])
+    if has_client and has_library:
+        return []
+    client, library = PACKAGES[manager()].get(wanted.engine, (None, None))
+    usual = [None if has_client else client, None if has_library or wanted.library else library]
+    return list(named) or list(dict.fromkeys(filter(None, usual)))
+
+
+def binding_folder() -> str:
+    return f"{sysconfig.get_path('purelib', 'posix_user') if os.geteuid() else sysconfig.get_path('purelib')}/drmaa"
+
+
+def has_own_binding(copied: bool) -> bool:
+    """Whether the host has a binding that did not come from the controller."""
+    found = importlib.util.find_spec("drmaa")
+    return bool(found and found.origin and not (copied and os.path.dirname(found.origin) == binding_folder()))
+
+
+def binding_files(sources: Mapping[str, str]) -> list[File]:
+    return [File.text(f"{binding_folder()}/{os.path.basename(name)}", text) for name, text in sources.items()]

@@ -1,0 +1,191 @@
+"""The adapter to the `drmaa` binding: Grid Engine, Torque/PBS and Slurm as a backend.
+
+It calls the binding's C wrappers. Its Session class shares one error buffer between threads,
+and loses the id of a job that ended without usage figures.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import importlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..errors import PaddockError
+from . import diagnosis, library, native, template
+from .backend import Unreachable
+from .job import Job, JobResult
+
+BUFFER = 1024
+COMMUNICATION, ALREADY_ACTIVE, TRY_LATER, INVALID_JOB, TIMEOUT, NO_USAGE = 2, 11, 16, 18, 23, 24
+ACTIONS = {"hold": 2, "release": 3, "cancel": 4}
+STATES = {0x10: "queued", **dict.fromkeys((0x11, 0x12, 0x13), "held"), **dict.fromkeys(range(0x20, 0x24), "running")}
+SYSTEMS = {"slurm": "slurm", "torque": "torque", "pbs": "pbs", "ge|grid": "gridengine"}
+# After these words the master may have the job, and a second submission could run it twice.
+MAYBE_DELIVERED = re.compile(r"receiving|timed? ?out", re.IGNORECASE)
+
+
+class LibraryError(PaddockError):
+    def __init__(self, code: int, said: str) -> None:
+        super().__init__(diagnosis.explain(said))
+        self.code, self.said = code, said
+
+    @property
+    def passing(self) -> bool:
+        return self.code in (COMMUNICATION, TRY_LATER) or diagnosis.classify(self.said) == "master_down"
+
+
+def _import() -> Any:
+    path = os.environ.get(library.VARIABLE, "")
+    try:
+        if path:
+            try:
+                ctypes.CDLL(path)
+            except OSError:
+                if not (os.path.isfile(path) and (shim := library.shim(path))):
+                    raise
+                # The descriptor stays open, since the loader knows the shim by this path.
+                descriptor = os.memfd_create("drmaa")
+                os.write(descriptor, shim)
+                ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+        return importlib.import_module("drmaa.wrappers")
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        raise PaddockError(diagnosis.explain(str(error))) from error
+
+
+class Session:
+    def __init__(self, site: Mapping[str, Any], engine: str | None, variables: Mapping[str, str]) -> None:
+        # The library reads its settings from the process's environment.
+        os.environ.update(variables)
+        self._c = _import()
+        try:
+            self._call("init", None)
+        except LibraryError as error:
+            if error.code == ALREADY_ACTIVE:
+                raise PaddockError("DRMAA allows one session in a process. Share the executor that is open.") from None
+            raise
+        try:
+            self.engine = self._identify(engine)
+        except PaddockError:
+            self.close(True)
+            raise
+        self.has_arrays = self.engine in ("gridengine", "slurm")
+        self._dialect = native.Dialect.parse(self.engine, site.get("parallel_environment"), site.get("gpu_resource"))
+        self._cluster = template.cluster_name(os.environ)
+
+    def _call(self, function: str, *arguments: object) -> None:
+        said = ctypes.create_string_buffer(BUFFER)
+        try:
+            getattr(self._c, f"drmaa_{function}")(*arguments, said, BUFFER)
+        except Exception as error:  # The binding raises a bare Exception for one code.
+            if not (code := re.match(r"code (\d+):", str(error))):
+                raise
+            raise LibraryError(int(code[1]), said.value.decode(errors="replace")) from None
+
+    def _text(self, function: str, *arguments: object) -> str:
+        text = ctypes.create_string_buffer(BUFFER)
+        self._call(function, text, BUFFER, *arguments)
+        return text.value.decode(errors="replace")
+
+    def _number(self, function: str, status: ctypes.c_int) -> int:
+        number = ctypes.c_int()
+        self._call(function, ctypes.byref(number), status)
+        return number.value
+
+    def _identify(self, wanted: str | None) -> str:
+        system = self._text("get_DRM_system")
+        found = next((name for pattern, name in SYSTEMS.items() if re.search(pattern, system, re.IGNORECASE)), None)
+        if wanted and found and wanted != found and {wanted, found} != {"torque", "pbs"}:
+            raise PaddockError(f"engine: {wanted}, but the DRMAA library is for {system}. Set {library.VARIABLE}.")
+        if not (engine := wanted or found):
+            raise PaddockError(f"The DRMAA library is for {system}, which Paddock does not know. Name the engine.")
+        return engine
+
+    def check(self, job: Job) -> None:
+        native.check(job, self._dialect)
+
+    def submit(self, job: Job, after: Sequence[str], indices: range | None) -> list[str]:
+        bulk = indices if self.has_arrays else None
+        index = indices[0] if indices else None
+        attributes = template.build(job, self._dialect, self._cluster, after, index, bool(bulk))
+        handle = ctypes.POINTER(self._c.drmaa_job_template_t)()
+        self._call("allocate_job_template", ctypes.byref(handle))
+        try:
+            for name, value in attributes.items():
+                if isinstance(value, list):
+                    vector = (ctypes.c_char_p * (len(value) + 1))(*map(os.fsencode, value))
+                    self._call("set_vector_attribute", handle, name.encode(), vector)
+                else:
+                    self._call("set_attribute", handle, name.encode(), value.encode())
+            return self._run_bulk(handle, bulk) if bulk else [self._text("run_job", handle)]
+        except LibraryError as error:
+            if error.passing and not MAYBE_DELIVERED.search(error.said):
+                raise Unreachable(str(error)) from None
+            raise
+        finally:
+            self._call("delete_job_template", handle)
+
+    def _run_bulk(self, handle: object, indices: range) -> list[str]:
+        ids = ctypes.POINTER(self._c.drmaa_job_ids_t)()
+        self._call("run_bulk_jobs", ctypes.byref(ids), handle, indices[0], indices[-1], 1)
+        text, found = ctypes.create_string_buffer(BUFFER), []
+        for _ in indices:
+            self._c.drmaa_get_next_job_id(ids, text, BUFFER)
+            found.append(text.value.decode())
+        self._c.drmaa_release_job_ids(ids)
+        return found
+
+    def wait(self) -> JobResult | None:
+        text, status = ctypes.create_string_buffer(BUFFER), ctypes.c_int()
+        usage = ctypes.POINTER(self._c.drmaa_attr_values_t)()
+        try:
+            self._call("wait", b"DRMAA_JOB_IDS_SESSION_ANY", text, BUFFER, ctypes.byref(status), 1, ctypes.byref(usage))
+        except LibraryError as error:
+            if error.code == TIMEOUT:
+                return None
+            if error.code != NO_USAGE or not text.value:
+                raise
+            # Grid Engine has status 0 for a job whose end it missed, which must not pass for a success.
+            if not self._number("wifaborted", status):
+                return self.recover(text.value.decode()) or JobResult(text.value.decode(), cause="unavailable")
+        killed_by = self._text("wtermsig", status) if self._number("wifsignaled", status) else ""
+        exited = self._number("wifexited", status) and not self._number("wifaborted", status)
+        exit_code = self._number("wexitstatus", status) if exited else None
+        return template.result(text.value.decode(), exit_code, killed_by, self._usage(usage))
+
+    def _usage(self, handle: Any) -> dict[str, str]:
+        text, found = ctypes.create_string_buffer(BUFFER), {}
+        if handle:
+            while self._c.drmaa_get_next_attr_value(handle, text, BUFFER) == 0:
+                name, _, value = text.value.decode(errors="replace").partition("=")
+                found[name] = value
+            self._c.drmaa_release_attr_values(handle)
+        return found
+
+    def states(self, job_ids: Sequence[str]) -> Iterator[str]:
+        status = ctypes.c_int()
+        for job_id in job_ids:
+            yield STATES.get(status.value, "gone") if self._ask("job_ps", job_id, ctypes.byref(status)) else "gone"
+
+    def _ask(self, function: str, job_id: str, argument: object) -> bool:
+        """Make a request about one job, and return whether the engine knows the job."""
+        try:
+            self._call(function, job_id.encode(), argument)
+        except LibraryError as error:
+            if error.code == INVALID_JOB or re.search(r"already complet|Invalid job id", error.said):
+                return False
+            raise Unreachable(str(error)) if error.passing else error from None
+        return True
+
+    def recover(self, job_id: str) -> JobResult | None:
+        return template.recorded(job_id, self._cluster) if self.engine == "gridengine" else None
+
+    def control(self, action: str, job_ids: Sequence[str]) -> Sequence[str]:
+        return [job_id for job_id in job_ids if self._ask("control", job_id, ACTIONS[action])]
+
+    def close(self, idle: bool) -> None:
+        with contextlib.suppress(LibraryError):
+            self._call("exit")
