@@ -1,0 +1,100 @@
+"""What a site may set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .. import storage, values
+
+PATH = f"{storage.CONFIG}/defrag.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`max_draining` is a number of nodes or, below 1, a share of them. `waste_budget` is in core-hours a day."""
+
+    interval: float = 60
+    max_draining: float = 0.5
+    max_large_share: float = 0.8
+    waste_budget: float | None = None
+    wait_price: float = 1
+    hold: float = 600
+    stall: float = 6 * 3600
+    min_cpus: int = 2
+    constraint: str = "true"
+    inhibit_file: str = "/etc/nodrain"
+    observe_only: bool = False
+
+    @property
+    def lease(self) -> float:
+        """A mark is renewed when half of this has passed, so a slow cycle or two do not end a drain."""
+        return max(10 * self.interval, 20)
+
+    def cap(self, nodes: int) -> int:
+        return max(int(self.max_draining * nodes), 1) if 0 < self.max_draining < 1 else int(self.max_draining)
+
+
+def _seconds(value: object, name: str) -> float:
+    seconds = values.duration(value, name)
+    if not 1 <= seconds <= 30 * 86400:
+        raise values.invalid(name, value, "is out of range. Use 1s to 30d.")
+    return seconds
+
+
+def _share(value: object, name: str) -> float:
+    text = values.word(value, name)
+    if not text.endswith("%"):
+        raise values.invalid(name, value, "is not a percentage. Write it like 25%.")
+    return values.number(text[:-1], name, 0, 100) / 100
+
+
+def _nodes(value: object, name: str) -> float:
+    if not values.word(value, name).endswith("%"):
+        return values.integer(value, name)
+    share = _share(value, name)
+    return share if share < 1 else 2**31
+
+
+def _text(value: object, name: str) -> str:
+    if not isinstance(value, bool):
+        values.word(value, name)
+    return str(value).strip()
+
+
+def _path(value: object, name: str) -> str:
+    if not (path := _text(value, name)).startswith("/") or "\0" in path:
+        raise values.invalid(name, value, "is not an absolute path. Write it like /etc/nodrain.")
+    return path
+
+
+PARSERS: dict[str, Callable[[object, str], Any]] = {
+    "interval": _seconds,
+    "max_draining": _nodes,
+    "max_large_share": _share,
+    "waste_budget": values.number,
+    "wait_price": partial(values.number, low=0.01, high=1000),
+    "hold": _seconds,
+    "stall": _seconds,
+    "min_cpus": partial(values.integer, low=2),
+    "constraint": _text,
+    "inhibit_file": _path,
+    "observe_only": values.boolean,
+}
+
+
+def parse(given: object, name: str) -> Settings:
+    return Settings(
+        **{key: PARSERS[key](value, f"{name}.{key}") for key, value in values.options(given, name, PARSERS).items()}
+    )
+
+
+def load() -> Settings:
+    """What the role wrote, or the defaults on a host that has no agent."""
+    try:
+        return Settings(**storage.load(PATH, FORMAT))
+    except TypeError as error:
+        raise storage.Damaged(f"{PATH} is damaged ({error}). Apply its role again to rebuild it.") from error

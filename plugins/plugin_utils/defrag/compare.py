@@ -1,0 +1,93 @@
+"""Running every policy on one workload, and finding each rival's best settings."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Union
+
+from .agent import Agent
+from .pool import Pool
+from .rivals import RANKS, CondorDefrag, Idle, Ral
+from .workloads import Workload
+
+Run = dict[str, Any]
+Rival = Union[CondorDefrag, Ral]
+NAMES = {Idle: "none", CondorDefrag: "condor_defrag", Ral: "ral", Agent: "paddock"}
+RIVALS = ("condor_defrag", "ral")
+# The shares of the pool that a rival may drain at once.
+SHARES = (1 / 24, 2 / 24, 3 / 24, 4 / 24, 5 / 24, 6 / 24, 8 / 24, 10 / 24, 12 / 24, 16 / 24, 1)
+TOLERANCE = 0.05
+
+
+def simulate(workload: Workload, policy: Idle | Rival | Agent) -> Run:
+    source = policy.settings if isinstance(policy, Agent) else policy
+    settings = dataclasses.asdict(source) if dataclasses.is_dataclass(source) else {}
+    figures = {name: round(value, 3) for name, value in Pool(workload, policy).run()._asdict().items()}
+    return {"policy": NAMES[type(policy)], "settings": settings, **figures}
+
+
+def ladders(workload: Workload) -> Iterator[list[Rival]]:
+    """Each way to set up a rival, as a list from its gentlest setting to its most eager."""
+    counts = sorted({max(round(share * workload.nodes), 1) for share in SHARES})
+    widths = Counter(task.cpus for task in workload.arrivals if task.cpus > 1) or Counter([workload.cores])
+    tasks = [*workload.backlog, *workload.arrivals]
+    backfills = ["none"]
+    backfills += ["preemptable"] * any(task.preemptable for task in tasks)
+    backfills += ["short"] * any(task.enforced and task.declared <= 3600 for task in tasks)
+    targets = {widths.most_common(1)[0][0], max(widths)}
+    for cpus in sorted(targets):
+        memory = max((task.memory for task in workload.arrivals if task.cpus == cpus), default=0)
+        for rank in RANKS:
+            for backfill in backfills:
+                # Below one drain at a time only the hourly rate can go. Above, the rate must not be what binds.
+                slow = [CondorDefrag(rate, 1, cpus, memory, rank, backfill) for rate in (1 / 24, 1)]
+                rate = 60 * max(workload.nodes // 100, 1)
+                yield [*slow, *(CondorDefrag(rate, count, cpus, memory, rank, backfill) for count in counts)]
+    if sum(task.memory for task in tasks) * workload.cores > sum(task.cpus for task in tasks) * workload.memory:
+        # The script counts only cores. Where memory runs out first, it must free more of them.
+        targets.add(min(2 * min(targets), workload.cores))
+    for cpus in sorted(targets):
+        # The script's own proportions, then thresholds that follow demand more closely than it was written to.
+        share = workload.nodes * workload.cores // (4 * cpus)
+        yield [Ral(count, -(-count // 3), min(count, 2), 20, 300, cpus) for count in [*counts, 60]]
+        yield [Ral(count, -(-count // 3), 0, 0, share, cpus) for count in counts]
+        yield [Ral(count, count, 0, 0, 0, cpus) for count in counts]
+        yield [Ral(count, count, -(-count // 4), 4, 0, cpus) for count in counts]
+
+
+def best(runs: Sequence[Run], policy: str) -> Run:
+    """A rival's least waste among the settings whose mean wait is no longer than Paddock's, or else its quickest."""
+    wait = next(run["large_wait_mean_s"] for run in runs if run["policy"] == "paddock")
+    own = [run for run in runs if run["policy"] == policy]
+    if quick := [run for run in own if run["large_wait_mean_s"] <= wait]:
+        return min(quick, key=lambda run: run["waste_core_hours"])
+    return min(own, key=lambda run: (run["large_wait_mean_s"], run["waste_core_hours"]))
+
+
+def compare(workload: Workload, progress: Callable[[int, int], object] = lambda done, steps: None) -> list[Run]:
+    """Bisect each ladder for the gentlest setting as quick as Paddock, then run the whole of each rival's best."""
+    families = list(ladders(workload))
+    steps = 1 + len(families) + len(RIVALS)
+    progress(0, steps)
+    runs = {"none": simulate(workload, Idle()), "paddock": simulate(workload, Agent())}
+
+    def wait(rival: Rival) -> float:
+        if repr(rival) not in runs:
+            runs[repr(rival)] = simulate(workload, rival)
+        return runs[repr(rival)]["large_wait_mean_s"]
+
+    for done, ladder in enumerate(families, 1):
+        progress(done, steps)
+        low, high = 0, len(ladder)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if wait(ladder[middle]) <= runs["paddock"]["large_wait_mean_s"] else (middle + 1, high)
+    for done, name in enumerate(RIVALS, 1 + len(families)):
+        progress(done, steps)
+        winner = best(list(runs.values()), name)
+        for rival in next(ladder for ladder in families if any(runs.get(repr(rung)) is winner for rung in ladder)):
+            wait(rival)
+    progress(steps, steps)
+    return list(runs.values())
