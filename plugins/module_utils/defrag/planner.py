@@ -78,14 +78,14 @@ class _Cycle:
             elif mark and mark.agent != self.snapshot.agent:
                 self.dismiss(node, f"marked by the agent on {mark.agent}")
             elif node.name in resting:
-                self.dismiss(node, "resting after a drain that stalled")
+                self.dismiss(node, "resting after a drain that stalled or a mark that it did not take")
             elif not mark:
                 self.open[node.name] = node
             elif _taken(node, mark):
                 self.plan.started += 1
                 self.passed_over[node.name] = "the large job has started"
                 self.open[node.name] = node
-            elif mark.ready and node.free.holds(mark.shape) and self.now > mark.ready + self.settings.hold:
+            elif mark.ready and not mark.victims and self.now > mark.ready + self.settings.hold:
                 self.lapse(node, mark)
             elif self.now > mark.give_up and not node.free.holds(mark.shape):
                 self.plan.rests.append(Rest(self.now + REST, node.name))
