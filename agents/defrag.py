@@ -94,7 +94,8 @@ def _run(args: argparse.Namespace) -> int:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise PaddockError("An agent already runs on this host. `paddock defrag plan` shows what it does.") from None
-    cycles, said = Cycles(chosen), {}
+    cycles = Cycles(chosen)
+    said: dict[str, str] = {}
     daemon.notify("READY=1")
     while True:
         began, news = time.monotonic(), {}

@@ -22,7 +22,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--nodes", default="24", metavar="N", help="default: 24")
     parser.add_argument("--cores", default="32", metavar="C", help="of each node (default: 32)")
     parser.add_argument("--memory", metavar="SIZE", help="of each node, like 128G (default: never short)")
-    parser.add_argument("--mix", choices=workloads.MIXES, help="saturate the pool, and take only run times from the log")
+    parser.add_argument(
+        "--mix", choices=workloads.MIXES, help="saturate the pool, and take only run times from the log"
+    )
     parser.add_argument("--days", metavar="D", help="default: 30 of a log, or 6 of a mix")
     parser.add_argument("--seed", default="1", help="for a mix (default: 1)")
     parser.add_argument("--json", action="store_true", help="print every run as JSON")

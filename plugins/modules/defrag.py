@@ -1,6 +1,4 @@
 #!/usr/bin/python
-"""The module defrag."""
-
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -9,7 +7,7 @@ short_description: Install the defrag agent and its startd policy
 description:
   - Installs, in one call, the agent that frees room for large HTCondor jobs, the startd policy that it needs, or both.
   - It works on any HTCondor pool, changes no file but its own, and restarts no HTCondor daemon.
-author: The Paddock maintainers
+author: The Paddock maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - paddock.batch.common
   - paddock.batch.common.bundle
@@ -52,15 +50,21 @@ policy:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.common import respawn
-
 from ..module_utils import entry, values
 from ..module_utils.defrag import install, settings
-from ..module_utils.htcondor.respawn import with_bindings
 from ..module_utils.outcome import Outcome
 
 PARTS = ("agent", "policy")
+NEEDS = "htcondor2"
+SPEC = {
+    "argument_spec": {
+        **{name: {"type": "raw"} for name in (*PARTS, "settings")},
+        "token": {"type": "str", "no_log": True},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        **entry.BUNDLE_OPTION,
+    },
+    "supports_check_mode": True,
+}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, bool]:
@@ -74,17 +78,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, bool]:
     return parts
 
 
-def main() -> None:
-    options = {
-        **{name: {"type": "raw"} for name in (*PARTS, "settings")},
-        "token": {"type": "str", "no_log": True},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        **entry.BUNDLE_OPTION,
-    }
-    module = AnsibleModule(options, supports_check_mode=True)
-    with_bindings(respawn)
-    entry.run(module, work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work, NEEDS)

@@ -6,7 +6,7 @@ import dataclasses
 from typing import NamedTuple
 
 from . import marks, planner, records
-from .model import Job, Plan, Rest, Snapshot, Verdict
+from .model import Job, Mark, Plan, Rest, Snapshot, Verdict
 from .pool import Reader
 from .runtimes import Learner
 from .settings import Settings
@@ -26,6 +26,7 @@ class Cycles:
         self._reader = Reader(settings)
         self._learner = Learner(records.load_history(), settings.interval)
         self._running: dict[str, list[Job]] = {}
+        self._awaited: dict[str, Mark] = {}
         self._seen = 0.0
         self._learnt = False
 
@@ -48,6 +49,16 @@ class Cycles:
             self._learnt |= self._learner.observe(every, ended, self._seen, snapshot.now)
         self._running, self._seen = running, snapshot.now
 
+    def _count_starts(self, snapshot: Snapshot) -> None:
+        """A schedd shows a start before the collector does, so the mark may be gone by the time that the job shows."""
+        before, self._awaited = self._awaited, {}
+        for node in snapshot.nodes:
+            mark = node.mark if node.mark and node.mark.agent == snapshot.agent else before.get(node.name)
+            if mark and planner.taken(node, mark):
+                self.ledger.started += 1
+            elif mark and mark.until > snapshot.now:
+                self._awaited[node.name] = mark
+
     def act(self) -> Report:
         snapshot, plan = self.look()
         failed = {} if self.settings.observe_only else marks.write(plan.orders, self._reader.contacts)
@@ -60,6 +71,7 @@ class Cycles:
             name: mark for name, mark in plan.orders.items() if name not in failed and not self.settings.observe_only
         }
         self._learn(snapshot)
+        self._count_starts(snapshot)
         self.ledger.enter(snapshot, plan, self.settings.lease)
         return Report(snapshot, plan, failed)
 

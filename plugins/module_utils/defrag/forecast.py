@@ -178,4 +178,6 @@ def still_wanted(place: int, rate: float, waited: float) -> list[float]:
         z = ((mean / place) ** (1 / 3) - 1 + 1 / (9 * place)) * 3 * math.sqrt(place)
         chances.append(max(math.erfc(z / math.sqrt(2)) / 2, math.exp(-time / (waited * TUNE[1] + 1))))
     return chances
+
+
 TUNE.append(0.5)

@@ -116,12 +116,11 @@ class Verdict(NamedTuple):
 
 @dataclass
 class Plan:
-    """`orders` are the marks to write, with None to take one off. `started` counts rooms that were taken."""
+    """`orders` are the marks to write, with None to take one off."""
 
     orders: dict[str, Mark | None] = field(default_factory=dict)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     rests: list[Rest] = field(default_factory=list)
-    started: int = 0
     halt: str = ""
 
 

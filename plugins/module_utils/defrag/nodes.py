@@ -13,7 +13,7 @@ MAINTENANCE = "PaddockMaintenance"
 JOBS = f"Child{startd.JOB}"
 # An attribute, the value at which a node is left alone, and why.
 STOPS = (
-    (MAINTENANCE, True, "in maintenance"),
+    ("PaddockOffline", True, "stopped by an administrator"),
     ("NODE_IS_HEALTHY", False, "unhealthy: NODE_IS_HEALTHY is not true"),
     ("StartJobs", False, "stopped: StartJobs is not true"),
     ("KILL_SIGNAL", True, "being emptied: KILL_SIGNAL is true"),
@@ -22,7 +22,7 @@ STOPS = (
     ("Draining", True, "drained by someone else"),
     ("Offline", True, "hibernating"),
 )
-FLAGS = [*(name for name, _, _ in STOPS), "ShouldHibernate"]
+FLAGS = [*(name for name, _, _ in STOPS), "ShouldHibernate", MAINTENANCE]
 TOTALS = {"Cpus": "TotalSlotCpus", "Memory": "TotalSlotMemory", "GPUs": "TotalSlotGPUs"}
 ATTRIBUTES = [
     *("Name", "LastHeardFrom", "DrainReason", JOBS, startd.POLICY, startd.UPDATES),
@@ -52,6 +52,8 @@ def _job(text: str) -> Job:
 
 
 def _unfit(slot: Mapping[str, Any], now: float) -> str:
+    if slot.get(MAINTENANCE.lower()) is not None:
+        return "in maintenance"
     for name, value, why in STOPS:
         if name.lower() in slot and _true(slot[name.lower()]) == value:
             return f"{why} ({slot['drainreason']})" if name == "Draining" and slot.get("drainreason") else why

@@ -40,7 +40,7 @@ def _rival(snapshot: Snapshot) -> str:
     return "" if first == snapshot.agent else f"the agent on {first} is at work"
 
 
-def _taken(node: Node, mark: Mark) -> bool:
+def taken(node: Node, mark: Mark) -> bool:
     return any(job.start >= mark.since and job.shape.holds(mark.shape) and not job.preemptable for job in node.jobs)
 
 
@@ -58,9 +58,15 @@ class _Cycle:
         self.open: dict[str, Node] = {}
         self.marks: dict[str, Mark] = {}
         self.passed_over: dict[str, str] = {}
-        self.slots = settings.cap(len(snapshot.nodes))
+        self.by_cores = settings.max_draining < 1
+        self.cap = settings.max_draining * (sum(node.total.cpus for node in snapshot.nodes) if self.by_cores else 1)
+        self.used = 0
         budget = settings.waste_budget
         self.budget = math.inf if budget is None else (budget - snapshot.spent) * HOUR
+
+    def slots(self, shape: Shape) -> int:
+        """How many more nodes may be marked for this shape. A small pool's share still allows one."""
+        return max(int((self.cap - self.used) // (shape.cpus if self.by_cores else 1)), self.cap > 0 and not self.used)
 
     def dismiss(self, node: Node, why: str) -> None:
         ours = node.mark is not None and node.mark.agent == self.snapshot.agent
@@ -81,8 +87,7 @@ class _Cycle:
                 self.dismiss(node, "resting after a drain that stalled or a mark that it did not take")
             elif not mark:
                 self.open[node.name] = node
-            elif _taken(node, mark):
-                self.plan.started += 1
+            elif taken(node, mark):
                 self.passed_over[node.name] = "the large job has started"
                 self.open[node.name] = node
             elif mark.ready and not mark.victims and self.now > mark.ready + self.settings.hold:
@@ -130,7 +135,9 @@ class _Cycle:
             shape = queue.shape
             matching = [seen for seen in surveys if seen.node.name in queue.nodes and seen.node.total.holds(shape)]
             offered = [
-                seen for seen in matching if seen.node.name in self.open and promised.get(seen.node.name, shape) == shape
+                seen
+                for seen in matching
+                if seen.node.name in self.open and promised.get(seen.node.name, shape) == shape
             ]
             ahead[shape.cpus] = self.serve_one(queue, matching, offered, ahead.get(shape.cpus, 0))
 
@@ -143,9 +150,9 @@ class _Cycle:
         allowed = self.settings.max_large_share * sum(seen.node.total.cpus for seen in matching)
         allowed -= sum(cpus for cpus, _ in peers)
         why = "other nodes cost less"
-        for option in self.options(queue, offered, price) if self.slots > 0 else []:
+        for option in self.options(queue, offered, price) if self.slots(shape) else []:
             node, begun = option.node, self.begun(option.node, shape)
-            if waiting <= 0 or self.slots <= 0:
+            if waiting <= 0 or not self.slots(shape):
                 break
             if option.ready and not option.victims:
                 refusal = ""
@@ -164,7 +171,7 @@ class _Cycle:
             self.budget -= option.waste
             allowed -= shape.cpus
             waiting -= max(min(free // size for free, size in zip(node.free, shape) if size), 1)
-        if waiting > 0 and self.slots <= 0:
+        if waiting > 0 and not self.slots(shape):
             why = "as many nodes are draining as max_draining allows"
         for seen in offered:
             self.passed_over.setdefault(seen.node.name, why)
@@ -179,7 +186,7 @@ class _Cycle:
         shape, now = queue.shape, self.now
         draining = [seen for seen in offered if seen.node.name in self.marks]
         fresh = [seen for seen in offered if seen.node.name not in self.marks]
-        length = SHORTLIST + max(min(queue.waiting, self.slots) - len(draining), 0) * 3 // 2
+        length = SHORTLIST + max(min(queue.waiting, self.slots(shape)) - len(draining), 0) * 3 // 2
         best = heapq.nsmallest(length, fresh, key=lambda seen: forecast.rough_cost(seen, shape, price, now))
 
         def cost(option: Forecast) -> float:
@@ -211,7 +218,7 @@ class _Cycle:
         if not old or mark._replace(fill_until=old.fill_until) != old or old.until - self.now <= lease / 2:
             self.plan.orders[node.name] = mark._replace(until=self.now + lease)
         self.plan.verdicts[node.name] = Verdict(verdict.action, f"for {mark.shape}: {verdict.why}")
-        self.slots -= 1
+        self.used += mark.shape.cpus if self.by_cores else 1
         del self.open[node.name]
 
     def dismiss_the_rest(self, queues: list[Demand]) -> None:

@@ -44,7 +44,7 @@ class Ledger:
         lost = sum(victims.work(job, snapshot.now) for job in going) / HOUR
         self.spent = self.spent * math.exp(-elapsed / (24 * HOUR)) + idled + lost
         self.idled, self.lost, self.vacated = self.idled + idled, self.lost + lost, self.vacated + len(going)
-        self.started, self.time, self.rests = self.started + plan.started, snapshot.now, plan.rests
+        self.time, self.rests = snapshot.now, plan.rests
 
 
 def load_ledger() -> Ledger:

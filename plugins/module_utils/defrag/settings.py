@@ -15,13 +15,16 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Settings:
-    """`max_draining` is a number of nodes or, below 1, a share of them. `waste_budget` is in core-hours a day."""
+    """`max_draining` is a number of nodes or, below 1, the share of the pool's cores that their rooms come to.
+
+    `waste_budget` is in core-hours a day.
+    """
 
     interval: float = 60
-    max_draining: float = 0.5
+    max_draining: float = 0.25
     max_large_share: float = 0.8
     waste_budget: float | None = None
-    wait_price: float = 1
+    wait_price: float = 3
     hold: float = 600
     stall: float = 6 * 3600
     min_cpus: int = 2
@@ -33,9 +36,6 @@ class Settings:
     def lease(self) -> float:
         """A mark is renewed when half of this has passed, so a slow cycle or two do not end a drain."""
         return max(10 * self.interval, 20)
-
-    def cap(self, nodes: int) -> int:
-        return max(int(self.max_draining * nodes), 1) if 0 < self.max_draining < 1 else int(self.max_draining)
 
 
 def _seconds(value: object, name: str) -> float:

@@ -83,7 +83,9 @@ def compare(workload: Workload, progress: Callable[[int, int], object] = lambda 
         low, high = 0, len(ladder)
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if wait(ladder[middle]) <= runs["paddock"]["large_wait_mean_s"] else (middle + 1, high)
+            low, high = (
+                (low, middle) if wait(ladder[middle]) <= runs["paddock"]["large_wait_mean_s"] else (middle + 1, high)
+            )
     for done, name in enumerate(RIVALS, 1 + len(families)):
         progress(done, steps)
         winner = best(list(runs.values()), name)

@@ -26,7 +26,9 @@ def summary(runs: Sequence[Run]) -> list[Run]:
 
 
 def row(run: Run) -> list[str]:
-    settings = " ".join(f"{key}={value if isinstance(value, str) else round(value or 0, 2)}" for key, value in run["settings"].items())
+    settings = " ".join(
+        f"{key}={value if isinstance(value, str) else round(value or 0, 2)}" for key, value in run["settings"].items()
+    )
     return [
         run["policy"],
         f"{run['waste_core_hours']:.1f}",
@@ -45,9 +47,12 @@ def _plot(runs: Sequence[Run]) -> str:
     for policy, marker in MARKERS.items():
         own = [run for run in runs if run["policy"] == policy]
         waits, wastes = [run["large_wait_mean_s"] / 60 for run in own], [run["waste_core_hours"] for run in own]
-        axes.scatter(waits, wastes, s=260 if policy == "paddock" else 30, marker=marker, label=policy)  # type: ignore[arg-type]
+        axes.scatter(waits, wastes, s=260 if policy == "paddock" else 30, marker=marker, label=policy)
     axes.set_xscale("symlog", linthresh=1)
-    axes.set_yscale("symlog", linthresh=max(min((run["waste_core_hours"] for run in runs if run["waste_core_hours"]), default=1), 0.1))
+    axes.set_yscale(
+        "symlog",
+        linthresh=max(min((run["waste_core_hours"] for run in runs if run["waste_core_hours"]), default=1), 0.1),
+    )
     axes.set(xlabel="Mean wait of multicore jobs (minutes)", ylabel="Waste (core-hours)")
     axes.grid(alpha=0.3)
     axes.legend()

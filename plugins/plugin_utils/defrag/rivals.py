@@ -132,7 +132,10 @@ class Ral(Idle):
         """Kill newest first, with or without demand. The script removes them, so they do not come back."""
         kills = _killable(host) // self.cpus * self.cpus - host.cpus
         if kills > 0:
-            pool.evict(sorted((job for job in host.jobs.values() if job.task.preemptable), key=lambda job: -job.start)[:kills], requeue=False)
+            pool.evict(
+                sorted((job for job in host.jobs.values() if job.task.preemptable), key=lambda job: -job.start)[:kills],
+                requeue=False,
+            )
         if kills > 0 or host.gate:
             pool.set_gate(host, None)
 

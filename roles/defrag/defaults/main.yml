@@ -5,10 +5,10 @@ defrag_policy: null
 defrag_token: ""
 defrag_observe_only: false
 defrag_interval: 60s
-defrag_max_draining: 50%
+defrag_max_draining: 25%
 defrag_max_large_share: 80%
 defrag_waste_budget: null
-defrag_wait_price: 1
+defrag_wait_price: 3
 defrag_hold: 10m
 defrag_stall: 6h
 defrag_min_cpus: 2

@@ -29,9 +29,9 @@ argument_specs:
         type: raw
         default: 60s
       defrag_max_draining:
-        description: The most nodes that bear a mark at once, as a number or a percentage.
+        description: The most nodes that bear a mark at once, or the percentage of the pool's cores that their rooms come to.
         type: raw
-        default: 50%
+        default: 25%
       defrag_max_large_share:
         description: No more room is freed for a shape once jobs that large hold this much of its nodes.
         type: raw
@@ -42,7 +42,7 @@ argument_specs:
       defrag_wait_price:
         description: The core-hours of waste that are worth one core-hour less of waiting by a large job.
         type: raw
-        default: 1
+        default: 3
       defrag_hold:
         description: How long freed room waits for its job.
         type: raw
