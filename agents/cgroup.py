@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ..plugins.module_utils.cgroup import converge, hierarchy, paths, services
+from ..plugins.module_utils.cgroup import hierarchy, paths, services
 
 
 def main(argv: list[str]) -> int:
@@ -17,7 +17,21 @@ def main(argv: list[str]) -> int:
     if args.verb == "attach":
         services.attach(hierarchy.detect(), paths.parse(args.group))
         return 0
+    return _restore()
+
+
+def _restore() -> int:
+    # Imported late, as `attach` runs at each start of a service.
+    from ..plugins.module_utils import bundle
+    from ..plugins.module_utils.cgroup import converge
+    from ..plugins.module_utils.cpuset import reservations
+    from ..plugins.module_utils.outcome import Outcome
+    from ..plugins.module_utils.task import service
+
     skipped = converge.restore()
+    reservations.reconcile()
+    if not hierarchy.detect().systemd:
+        service.converge(bundle.installed() or "", Outcome())
     for problem in skipped:
         print(f"paddock cgroup: left out {problem}", file=sys.stderr)
     return 1 if skipped else 0

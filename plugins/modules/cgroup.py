@@ -10,7 +10,8 @@ description:
   - With O(path), only the named settings change. With O(groups), each group gets
     exactly its settings, and the others return to their defaults.
   - Every setting takes V(default), and every ceiling takes V(max).
-  - It never stops or restarts a service.
+  - It never stops or restarts a service of yours.
+  - While a host has groups, it runs Paddock's broker, which serves C(paddock run).
 author: The Paddock maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - paddock.batch.common
@@ -140,6 +141,7 @@ from ..module_utils.cgroup import converge, settings
 from ..module_utils.cgroup.declaration import Request
 from ..module_utils.errors import PaddockError
 from ..module_utils.outcome import Outcome
+from ..module_utils.task import service
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -157,7 +159,8 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
         force=params["force"],
     )
     given = {params["path"]: named} if single else params["groups"]
-    result = converge.converge(given, request, params["bundle"], outcome, params["built_in"])
+    with service.alongside(params["bundle"], outcome) as broker_units:
+        result = converge.converge(given, request, params["bundle"], outcome, params["built_in"], broker_units)
     return {**result, "real_path": next(iter(result["paths"].values()))} if single else result
 
 

@@ -15,6 +15,12 @@ from ..errors import PaddockError
 
 # Well below the usual limit of 1,024 descriptors.
 BATCH = 256
+# The group of the idle process that keeps a scope for tasks alive on v2. It counts as nobody's process.
+KEEPER = "keeper"
+
+
+def _is_keeper(folder: str) -> bool:
+    return folder.endswith(f".scope/{KEEPER}") and folder.split("/")[-2].startswith("paddock-tasks-")
 
 
 def subtree(folder: str) -> Iterator[str]:
@@ -35,6 +41,7 @@ def pids(*folders: str) -> set[int]:
         int(pid)
         for top in folders
         for folder in subtree(top)
+        if not _is_keeper(folder)
         for pid in (kernel.read(f"{folder}/cgroup.procs") or "").split()
     }
 
@@ -96,9 +103,19 @@ def kill_largest(folder: str) -> bool:
     return bool(sizes)
 
 
+def _dismiss(keeper: str) -> None:
+    for pid in map(int, (kernel.read(f"{keeper}/cgroup.procs") or "").split()):
+        with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb", buffering=0) as handle:
+            if str(pid) in (kernel.read(f"{keeper}/cgroup.procs") or "").split():
+                signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
+                select.select([handle], [], [], 10)
+
+
 def remove(folders: Iterable[str]) -> None:
     """Remove empty groups, children first. The kernel may need a moment to let go of one."""
     for folder in (each for top in folders for each in reversed(list(subtree(top)))):
+        if _is_keeper(folder):
+            _dismiss(folder)
         for attempt in range(11):
             try:
                 os.rmdir(folder)
