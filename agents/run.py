@@ -77,7 +77,8 @@ def _write_report(path: str, report: api.Report) -> None:
     text = json.dumps(report.as_dict(), indent=2) + "\n"
     special = os.path.islink(path) or (os.path.exists(path) and not os.path.isfile(path))
     if special or not os.access(os.path.dirname(path) or ".", os.W_OK):
-        with open(path, "w") as stream:
+        # /dev/stdout may stand for a file that holds the task's output.
+        with open(path, "a" if path.startswith("/dev/") else "w") as stream:
             stream.write(text)
     else:
         storage.write(path, text.encode())

@@ -1,0 +1,44 @@
+"""What the tests of cpusets and of the runner share on v1 and v2."""
+
+from pathlib import Path
+
+from ansible_collections.paddock.batch.plugins.module_utils import cpulist
+
+from tests.integration import task_checks
+
+GROUPS = {"batch/tasks": {"owner": "alice", "max_cores": 1, "memory_max": "200M", "swap_max": 0}}
+LEFTOVERS = "find /etc /opt /usr/local /sys/fs/cgroup /run/systemd/system* -ipath '*paddock*' -o -name 'batch*'"
+SLEEPER = "[Service]\nExecStart=sleep 9000\n[Install]\nWantedBy=multi-user.target\n"
+
+
+def run_checks(host, *kinds, user="root", prefix=""):
+    host.write("/usr/local/share/task_checks.py", Path(task_checks.__file__).read_text())
+    failures = host.json(f"{prefix} python3 /usr/local/share/task_checks.py {' '.join(kinds)}", user=user, timeout=900)
+    assert list(failures) == [check.__name__ for kind in kinds for check in task_checks.CHECKS[kind]]
+    assert not any(failures.values()), "\n".join(filter(None, failures.values()))
+
+
+def main_pid(host, unit):
+    return host.sh(f"systemctl show --value -p MainPID {unit}")
+
+
+def affinity(host, *pids):
+    """The CPUs on which each process may run."""
+    lines = host.sh(f"grep -h Cpus_allowed_list {' '.join(f'/proc/{pid}/status' for pid in pids)}").splitlines()
+    return [cpulist.render(cpulist.parse(line.split()[1])) for line in lines]
+
+
+def wait_for_affinity(host, pid, cpus):
+    host.wait(f"grep -E '^Cpus_allowed_list:.{cpus}$' /proc/{pid}/status")
+
+
+def background(host, options="", user="root"):
+    """Start a task that outlives the login, and return the pid of its command."""
+    script = f"paddock run {options} -- sh -c 'echo $$; exec sleep 9000 >/dev/null'"
+    return str(int(host.sh(f"setsid --fork {script} </dev/null 2>/tmp/runner-{user} | head -1", user=user)))
+
+
+def refusal(host, script, user="root"):
+    done = host.run(script, user=user)
+    assert done.returncode, done.stdout
+    return done.stderr
