@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cgroupspy
 from ansible_collections.paddock.batch.plugins.module_utils import cpulist
 
 from tests.integration import task_checks
@@ -42,3 +43,8 @@ def refusal(host, script, user="root"):
     done = host.run(script, user=user)
     assert done.returncode, done.stdout
     return done.stderr
+
+
+def install_cgroupspy(host):
+    for file in Path(cgroupspy.__file__).parent.glob("*.py"):
+        host.write(f"/tmp/spy/cgroupspy/{file.name}", file.read_text())

@@ -1,0 +1,7 @@
+---
+all:
+  vars:
+    scenario_hosts: [ep1]
+    scenario_roles: [cpusets]
+    cpusets_reservations:
+      cache: {cores: 1}
