@@ -134,14 +134,27 @@ pending:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils import entry
 from ..module_utils.cgroup import converge, settings
 from ..module_utils.cgroup.declaration import Request
 from ..module_utils.errors import PaddockError
 from ..module_utils.outcome import Outcome
 from ..module_utils.task import service
+
+SPEC = {
+    "argument_spec": {
+        "path": {"type": "str"},
+        "groups": {"type": "raw"},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        "persistent": {"type": "bool"},
+        **{flag: {"type": "bool", "default": False} for flag in ("purge", "force", "built_in")},
+        **{key: {"type": "raw"} for key in settings.KEYS},
+        **entry.BUNDLE_OPTION,
+    },
+    "mutually_exclusive": [("path", "groups")],
+    "required_one_of": [("path", "groups")],
+    "supports_check_mode": True,
+}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -164,20 +177,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     return {**result, "real_path": next(iter(result["paths"].values()))} if single else result
 
 
-def main() -> None:
-    options = {
-        "path": {"type": "str"},
-        "groups": {"type": "raw"},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        "persistent": {"type": "bool"},
-        **{flag: {"type": "bool", "default": False} for flag in ("purge", "force", "built_in")},
-        **{key: {"type": "raw"} for key in settings.KEYS},
-        **entry.BUNDLE_OPTION,
-    }
-    either = [("path", "groups")]
-    module = AnsibleModule(options, mutually_exclusive=either, required_one_of=either, supports_check_mode=True)
-    entry.run(module, work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

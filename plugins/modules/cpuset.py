@@ -117,13 +117,23 @@ restart_pending:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils import entry, values
 from ..module_utils.cgroup import paths
 from ..module_utils.cpuset import converge, declaration, ledger
 from ..module_utils.errors import PaddockError
 from ..module_utils.outcome import Outcome
+
+SPEC = {
+    "argument_spec": {
+        **{key: {"type": "str"} for key in ("parent", "name")},
+        **{key: {"type": "raw"} for key in ("system", "reservations", *declaration.KEYS)},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        **{flag: {"type": "bool", "default": False} for flag in ("purge", "force")},
+        **entry.BUNDLE_OPTION,
+    },
+    "mutually_exclusive": [("name", "reservations")],
+    "supports_check_mode": True,
+}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -147,17 +157,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     return {**result, "cpus": result["reservations"][next(iter(reservations))]["cpus"]} if single else result
 
 
-def main() -> None:
-    options = {
-        **{key: {"type": "str"} for key in ("parent", "name")},
-        **{key: {"type": "raw"} for key in ("system", "reservations", *declaration.KEYS)},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        **{flag: {"type": "bool", "default": False} for flag in ("purge", "force")},
-        **entry.BUNDLE_OPTION,
-    }
-    module = AnsibleModule(options, mutually_exclusive=[("name", "reservations")], supports_check_mode=True)
-    entry.run(module, work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -33,5 +33,7 @@ def measure(lab):
     crowded = race(31, "ours", "bare")
     host.sh(CROWD.format("rmdir -- 2>&- || true"))
     slower = {name: crowded[name] / alone[name] for name in crowded}
-    measured = f"{crowded['ours']:.3g} s; {slower['ours']:.2f}x its time alone (bare system calls: {slower['bare']:.2f}x)"
+    measured = (
+        f"{crowded['ours']:.3g} s; {slower['ours']:.2f}x its time alone (bare system calls: {slower['bare']:.2f}x)"
+    )
     yield timing.Figure("A task beside 5,000 other groups", measured, "no slower, within 10%", slower["ours"] <= 1.1)

@@ -42,8 +42,12 @@ def ours():
     assert paddock.run(["/bin/true"], parent="batch/tasks", memory="64M", cpu_weight=50).exit_code == 0
 
 
+def call(line):
+    subprocess.run(line.split(), check=True)
+
+
 def scope():
-    subprocess.run("systemd-run -q --scope -p MemoryMax=64M -p CPUWeight=50 /bin/true".split(), check=True)
+    call("systemd-run -q --scope -p MemoryMax=64M -p CPUWeight=50 /bin/true")
 
 
 def spy():
@@ -52,13 +56,13 @@ def spy():
 
     parent("memory").create_cgroup("spy").controller.limit_in_bytes = LIMIT
     parent("cpu").create_cgroup("spy").controller.shares = 512
-    subprocess.run("cgexec -g cpu,memory:batch/_tasks/spy /bin/true".split(), check=True)
+    call("cgexec -g cpu,memory:batch/_tasks/spy /bin/true")
     for controller in ("memory", "cpu"):
         parent(controller).delete_cgroup("spy")
 
 
 def command():
-    subprocess.run("paddock run --parent batch/tasks --memory 64M --cpu-weight 50 /bin/true".split(), check=True)
+    call("paddock run --parent batch/tasks --memory 64M --cpu-weight 50 /bin/true")
 
 
 def python():

@@ -142,7 +142,7 @@ def cores_are_exclusive_and_under_the_parents_limits():
             own = os.sched_getaffinity(task.pid)
             assert own and os.sched_getaffinity(bystander.pid) == os.sched_getaffinity(later.pid) == before - own
             assert own < before
-            if os.getuid() and V2:
+            if os.getuid():
                 assert "max_cores is 1" in refusal(cores=1)
         assert os.sched_getaffinity(bystander.pid) == before
     report, _, said = run(f"exec {HOG.format(300)}", cores=1)
@@ -179,7 +179,7 @@ def bad_input_is_named():
     assert "is not a list of words" in refusal("make all")
     assert "Cannot run no-such-program" in refusal(["no-such-program"])
     assert "does not exist" in refusal(reservation="none")
-    assert "Free CPUs" in refusal(cores=99)
+    assert ("max_cores" if os.getuid() else "Free CPUs") in refusal(cores=99)
     assert "use start()" in refusal(stdout=subprocess.PIPE)
     assert ("owner may use it" if os.getuid() else "does not exist") in refusal(parent="batch/none")
 

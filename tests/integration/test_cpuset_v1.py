@@ -91,7 +91,7 @@ def test_an_owners_service_keeps_its_task_through_a_reload_and_takes_it_along_wh
 
 def test_the_manuals_examples(ep, cpus):
     assert f"Cpus_allowed_list:\t{cpus.mine}\n" in ep.sh(example("cpusets.md", "reserve"))
-    script = f"{example('run.md', 'run-command')}gzip -t passwd.gz; cat report.json"
+    script = example("run.md", "run-command") + "gzip -t passwd.gz; cat report.json"
     assert ep.json(script, user="alice")["exit_code"] == 0
     calls = """
 print(execute(['sh', '-c', 'exit 3'], '50M'), execute(['sleep', '900'], '50M', lambda: True))

@@ -1,6 +1,7 @@
 """Cpusets and the runner in the virtual machine: v2, two NUMA nodes, hyperthreads, hotplug and a reboot."""
 
 import pytest
+import yaml
 
 from tests import docs
 from tests.integration.cpuset_helpers import (
@@ -16,8 +17,8 @@ from tests.integration.cpuset_helpers import (
 )
 
 BATCH = "/sys/fs/cgroup/batch.slice"
-CACHE = {"cores": 1, "numa_node": 1, "services": ["cache"], "owner": "alice"}
-DECLARED = {"system": {"cores": 1}, "reservations": {"cache": CACHE}}
+VARIABLES = yaml.safe_load(docs.example("cpusets.md", "declare-cpusets"))
+DECLARED = {name.removeprefix("cpusets_"): value for name, value in VARIABLES.items()}
 # Many calls for the price of one Python start.
 PRELUDE = """
 import os, paddock

@@ -54,18 +54,21 @@ def require_under(ledger: Ledger, group: str | None) -> None:
 def add(hierarchy: Hierarchy, ledger: Ledger, name: str, wanted: Reservation) -> Ledger:
     """The ledger with CPUs for one more reservation, if its group's max_cores allows it."""
     machine = state.machine(hierarchy, ledger.parent)
-    taken = {cpu.id for cpu in machine.cpus} - pools.divide(ledger, machine).shared.cpus
-    cpus = placement.place(machine.cpus, taken | ledger.taken, {name: wanted.want})[name]
     if wanted.uid and wanted.group:
-        allowed = access.owned(wanted.uid).get(wanted.group, {}).get("max_cores", 0)
         core_of = {cpu.id: cpu.core for cpu in machine.cpus}
-        others = [each for each in ledger.only(declared=False).values() if each.uid and each.group == wanted.group]
-        held = sum(each.want.cores or len({core_of.get(cpu, cpu) for cpu in each.cpus}) for each in others)
-        if held + (asked := len({core_of[cpu] for cpu in cpus})) > allowed:
+
+        def cores(each: Reservation) -> int:
+            return each.want.cores or len({core_of.get(cpu, cpu) for cpu in cpulist.parse(each.want.cpus)})
+
+        allowed = access.owned(wanted.uid).get(wanted.group, {}).get("max_cores", 0)
+        held = sum(cores(each) for each in ledger.reservations.values() if each.uid and each.group == wanted.group)
+        if held + cores(wanted) > allowed:
             raise PaddockError(
-                f"{wanted.group}: max_cores is {allowed}, its owner holds {held} and asks for {asked} more. "
+                f"{wanted.group}: max_cores is {allowed}, its owner holds {held} and asks for {cores(wanted)} more. "
                 "Ask for fewer, or have max_cores raised."
             )
+    taken = {cpu.id for cpu in machine.cpus} - pools.divide(ledger, machine).shared.cpus
+    cpus = placement.place(machine.cpus, taken | ledger.taken, {name: wanted.want})[name]
     return ledger._replace(reservations={**ledger.reservations, name: wanted._replace(cpus=cpus)})
 
 
