@@ -1,0 +1,342 @@
+"""One record for each kernel OOM. Alarms and the log say when to look; the counters say what happened."""
+
+from __future__ import annotations
+
+import collections
+import os
+import select
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .. import kernel
+from ..cgroup import members, paths
+from . import counters, history, kmsg
+from .history import Record
+from .tree import Group, Tree, display_name
+
+# How long after an alarm its kill may come: the kernel first prints a report, perhaps to a slow console.
+WINDOW = 3.0
+# Several threads of one victim raise several alarms.
+ECHO = 0.1
+# A removed v1 group's last signal comes from a kernel worker, a little after rmdir.
+LINGER = 1.0
+
+
+@dataclass
+class Draft:
+    """A record that may still gain kills, when the kernel takes the `whole` group, or the name of its job."""
+
+    record: Record
+    group: Group | None
+    since: float
+    whole: bool = False
+    incident: kmsg.Incident | None = None
+
+
+class Explainer:
+    """`saved` is an earlier watcher's snapshot. `resolving` says whether the startd is being asked about a group."""
+
+    def __init__(
+        self, tree: Tree, poller: select.epoll, saved: Mapping[str, Any], resolving: Callable[[Group], bool]
+    ) -> None:
+        self.tree, self._resolving = tree, resolving
+        self.counters = counters.Counters(tree, poller, self._alarmed)
+        self._tallies = self.counters.tallies
+        self.log = kmsg.Log(saved.get("sequence"))
+        self._saved: Mapping[str, list[int]] = saved.get("counters", {})
+        self._covered: list[str] = saved.get("parents", [])
+        self._incidents = [kmsg.Incident(**fields) for fields in saved.get("incidents", ())]
+        self.drafts = [Draft(record, None, 0) for record in saved.get("drafts", ())]
+        self._suspects: dict[Group, float] = {}
+        self._unheard: set[Group] = set()
+        self._departed: collections.deque[tuple[float, Group]] = collections.deque()
+        self._host_kills, self._unclaimed, self._host_kill_at = counters.host_kills(), 0, counters.NEVER
+        self._alarm_at = counters.NEVER
+        self.changed = True
+        tree.on_add.append(self._added)
+        tree.on_remove.append(self._removed)
+        tree.on_change.append(self._touched)
+
+    def started(self) -> None:
+        """From here on, a new group's kills all count."""
+        self._saved, self._covered = {}, self.tree.parents
+
+    def snapshot(self) -> dict[str, Any]:
+        live = ((group.inode, tally) for group, tally in self._tallies.items() if tally.kills or tally.hits)
+        return {
+            "parents": self.tree.parents,
+            "sequence": self.log.parser.sequence,
+            "counters": {str(inode): [tally.kills, tally.hits, tally.below] for inode, tally in live},
+            "incidents": [asdict(incident) for incident in self._incidents],
+            "drafts": [draft.record for draft in self.drafts],
+        }
+
+    def _added(self, group: Group) -> None:
+        self.counters.arm(group)
+        tally = self._tallies[group]
+        pairs = ((group.real, parent) if group.inside else (parent, group.real) for parent in self._covered)
+        known = any(paths.within(*pair) for pair in pairs)
+        if str(group.inode) in self._saved:
+            tally.kills, hits, tally.below = self._saved[str(group.inode)]
+            tally.hits = hits if self.counters.unified else 0
+        elif not known:
+            self.counters.listen(group)
+            tally.hit_at = tally.below_at = counters.NEVER
+        kills = self.counters.kills(group) or 0
+        if not known:
+            tally.kills = kills
+        elif kills > tally.kills and group.inside:
+            self._unheard.add(group)
+            self._suspect(group)
+
+    def _removed(self, group: Group) -> None:
+        self._departed.append((time.monotonic(), group))
+        self.counters.listen(group)
+        if self.counters.unified:
+            self.counters.disarm(group)
+        if self.counters.nested and group.parent:
+            self._suspect(group.parent)
+
+    def _touched(self, group: Group, file: str) -> None:
+        if file == "cgroup.subtree_control":
+            for child in group.children.values():
+                self.counters.arm(child)
+        elif file in ("", "memory.events"):
+            self.counters.arm(group)
+            self.counters.listen(group)
+            self._suspect(group)
+
+    def _suspect(self, group: Group, until: float = 0) -> None:
+        if group.inside:
+            self._suspects[group] = max(until, self._suspects.get(group, 0))
+
+    def _alarmed(self, group: Group) -> None:
+        """An alarm comes before its kill, so the group is read again for a while."""
+        self._alarm_at = time.monotonic()
+        self._suspect(group, self._alarm_at + WINDOW)
+
+    def read_log(self) -> None:
+        for incident in self.log.read():
+            self.tree.update()
+            if (group := self.tree.nearest(incident.victim)).inside:
+                self._incidents.append(incident)
+                self._alarmed(group)
+
+    def sample_host(self) -> None:
+        """A host-wide OOM raises no alarm on v1, and the log may be silent. The host's total still moves."""
+        now, total = time.monotonic(), counters.host_kills()
+        if total != self._host_kills:
+            self._unclaimed += total - self._host_kills
+            self._host_kills, self._host_kill_at = total, now
+        elif now - self._host_kill_at > WINDOW:
+            self._unclaimed = 0
+
+    def sweep(self) -> None:
+        """Call it each second."""
+        self.sample_host()
+        if self._unclaimed and not self.counters.nested:
+            for group in self.tree.groups.values():
+                self._suspect(group)
+
+    def step(self) -> tuple[list[Record], float | None]:
+        """The records that are complete, and the seconds after which to call again."""
+        now = time.monotonic()
+        for group in sorted(self._suspects, key=lambda group: -len(group.real)):
+            self._collect(group)
+        if not self.counters.nested:
+            self._infer(now)
+        for incident in list(self._incidents):
+            self._settle(incident, now)
+        self._suspects = {group: until for group, until in self._suspects.items() if until > now}
+        while self._departed and now - self._departed[0][0] > LINGER:
+            self._forget(self._departed.popleft()[1])
+        done = [draft for draft in self.drafts if self._complete(draft, now)]
+        self.drafts = [draft for draft in self.drafts if not any(draft is each for each in done)]
+        records = [self._finish(draft) for draft in done]
+        if not (self._suspects or self.drafts or self._incidents):
+            return records, None
+        return records, min(max((now - self._alarm_at) / 8, 0.001), 0.1)
+
+    def _forget(self, group: Group) -> None:
+        self.counters.disarm(group)
+        del self._tallies[group]
+        self._suspects.pop(group, None)
+        self._unheard.discard(group)
+
+    def _collect(self, group: Group) -> None:
+        tally, total = self._tallies[group], self.counters.kills(group)
+        if total is None or total <= tally.kills:
+            return
+        if self.counters.nested:
+            # The kernel counts from the victim upward, so the children already show all that `total` holds.
+            self.tree.update()
+            self.tree.scan(group)
+            for child in list(group.children.values()):
+                if total > tally.kills:
+                    self._collect(child)
+        if (count := total - tally.kills) <= 0:
+            return
+        for each in group.upward() if self.counters.nested else [group]:
+            self._tallies[each].kills += count
+        self.read_log()
+        self._attribute(group, count)
+
+    def _attribute(self, group: Group, count: int) -> None:
+        """`count` kills were in this group or, where counters nest, in one below it that is gone."""
+        nested = self.counters.nested
+        found = [
+            i for i in self._incidents if (self.tree.nearest(i.victim) is group if nested else i.victim == group.real)
+        ]
+        for incident in found[:count]:
+            self._incidents.remove(incident)
+            kills = count if incident is found[-1] else min(max(len(incident.killed), 1), count)
+            self._draft(self._victim(incident), kills, incident)
+            if not (count := count - kills):
+                return
+        if nested and (gone := self._departed_below(group)):
+            self._draft_departed(group, gone, count)
+        else:
+            self._draft(group, count)
+
+    def _victim(self, incident: kmsg.Incident) -> Group:
+        """The group that the log names: a live one, one just removed, or a stand-in for one never seen."""
+        nearest = self.tree.nearest(incident.victim)
+        for group in (nearest, *(group for _, group in reversed(self._departed))):
+            if group.real == incident.victim:
+                return group
+        name = display_name(self.tree.hierarchy, incident.victim)
+        return Group(incident.victim, name, nearest, 0, True, gone=True, holder=nearest.holder)
+
+    def _departed_below(self, group: Group) -> list[Group]:
+        """The outermost groups below this one that were just removed."""
+        return [each for _, each in self._departed if each.parent is group]
+
+    def _draft_departed(self, parent: Group, gone: list[Group], count: int) -> None:
+        """The victim's group was removed before its counter was read. Name it only if one candidate stands out."""
+        drafted = [group for group in gone if any(draft.whole and draft.group is group for draft in self.drafts)]
+        hit = [group for group in gone if self._unexplained(group)]
+        unseen = [group for group in gone if not group.inode]
+        candidates = drafted or hit or (gone if len(gone) == 1 else unseen)
+        if len(candidates) == 1 or (hit and len(candidates) <= count):
+            for group in candidates:
+                self._draft(group, 1 + (count - len(candidates)) * (group is candidates[0]))
+        else:
+            name = f"{parent.name}/?"
+            self._draft(Group(parent.real, name, parent, 0, True, gone=True, holder=parent.holder), count)
+
+    def _unexplained(self, group: Group) -> bool:
+        tally = self._tallies[group]
+        return tally.hit_at > max(tally.explained_at + ECHO, time.monotonic() - WINDOW)
+
+    def _infer(self, now: float) -> None:
+        """On v1 a counter goes with its group. An alarm for a limit, and a kill on the host, then prove the OOM."""
+        if now - self._alarm_at > WINDOW:
+            return
+        for group in filter(self._unexplained, {*self._suspects, *(group for _, group in self._departed)}):
+            gone = self._departed_below(group)
+            # A living group's victim may yet show in a counter.
+            ripe = group.gone or (gone and now - self._tallies[group].hit_at > ECHO)
+            if ripe and group.inside:
+                self.sample_host()
+                self.read_log()
+                if self._unclaimed and not any(paths.within(i.victim, group.real) for i in self._incidents):
+                    for each in group.downward():
+                        self._collect(each)
+                    if self._unexplained(group):
+                        self._draft(group, 1) if group.gone else self._draft_departed(group, gone, 1)
+
+    def _settle(self, incident: kmsg.Incident, now: float) -> None:
+        """The log alone tells of a kill whose counter is lost."""
+        late, victim = now - self._alarm_at > WINDOW, self._victim(incident)
+        if late or (incident.killed and not self.counters.nested and not self.tree.alive(victim)):
+            self._incidents.remove(incident)
+            if incident.killed:
+                self._draft(victim, len(incident.killed), incident)
+
+    def _culprit(self, victim: Group) -> tuple[str | None, Group | None]:
+        """The cause and the group whose limit was hit, from the alarms alone."""
+        recent = time.monotonic() - WINDOW
+        lineage = [group for group in victim.upward() if group in self._tallies]
+        for group in lineage:
+            self.counters.listen(group)
+        hit = [group for group in lineage if self._tallies[group].hit_at > recent]
+        below = victim.gone and any(self._tallies[group].below_at > recent for group in lineage if not group.gone)
+        if fresh := [group for group in hit if self._unexplained(group)] or ([] if below else hit):
+            return "parent", max(fresh, key=lambda group: self._tallies[group].hit_at)
+        if below:
+            return "own", victim
+        if self.counters.unified or (victim not in self._unheard and time.time() - victim.seen > LINGER):
+            return "host", None
+        # It happened before the alarm was set. A peak at the limit is the only trace that v1 keeps.
+        full = victim.limit and (self.counters.read_peak(victim) or 0) >= victim.limit
+        return ("own", victim) if full else (None, None)
+
+    def _draft(self, victim: Group, kills: int, incident: kmsg.Incident | None = None) -> None:
+        self.changed = True
+        self.sample_host()
+        self._unclaimed = max(self._unclaimed - kills, 0)
+        cause, culprit = self._culprit(victim)
+        if incident:
+            cause = "host" if incident.culprit is None else "parent"
+            culprit = next((group for group in victim.upward() if group.real == incident.culprit), None)
+        self._unheard.discard(victim)
+        now = self._alarm_at = time.monotonic()
+        for each in (victim, culprit):
+            if each in self._tallies and each:
+                self._tallies[each].explained_at = now
+        whole = [each for each in victim.upward() if self._goes_whole(each)]
+        group = victim.holder or (whole[-1] if whole else victim)
+        for draft in self.drafts:
+            if draft.whole and draft.group in list(victim.upward()) and not incident:
+                draft.record["kills"] += kills
+                return
+        own = culprit is not None and paths.within(culprit.real, group.real)
+        limit = group.limit or (incident.limit if incident and culprit is group else None)
+        peak = self.counters.read_peak(group) if group in self._tallies else None
+        record = history.new(
+            "oom",
+            time.time() - max(now - incident.at, 0) if incident else None,
+            cgroup=group.name,
+            real_path=None if group.name.endswith("/?") else group.real,
+            kills=kills,
+            cause="own" if own else cause,
+            cause_cgroup=culprit.name or "/" if culprit else None,
+            process=incident.process if incident else None,
+            limit_bytes=limit,
+            peak_bytes=peak or (limit if culprit is group else None),
+            slot=group.slot,
+        )
+        self.drafts.append(Draft(record, group, now, bool(whole), incident))
+
+    def _goes_whole(self, group: Group) -> bool:
+        if not self.counters.unified or group.gone:
+            return False
+        return kernel.read(f"{self.tree.folder(group)}/memory.oom.group") == "1"
+
+    def _complete(self, draft: Draft, now: float) -> bool:
+        group = draft.group
+        if not group or now - draft.since > WINDOW:
+            return True
+        if draft.whole:
+            if self.tree.alive(group) and members.pids(self.tree.folder(group)):
+                return False
+            for each in group.upward():
+                if each.inside and each in self._tallies:
+                    self._collect(each)
+        return not self._resolving(group)
+
+    def _finish(self, draft: Draft) -> Record:
+        self.changed = True
+        self.read_log()
+        if draft.incident and len(draft.incident.killed) > (not draft.whole):
+            # The kernel counts the first victim of a whole group twice.
+            draft.record["kills"] = len(draft.incident.killed)
+        return {**draft.record, **history.of_job(draft.group.job if draft.group else None)}
+
+    def close(self) -> None:
+        for group in self._tallies:
+            self.counters.disarm(group)
+        if self.log.descriptor is not None:
+            os.close(self.log.descriptor)

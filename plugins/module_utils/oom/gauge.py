@@ -1,0 +1,105 @@
+"""Deciding which groups to measure, so that a quiet host costs one read a tick however many groups it has.
+
+The odometer adds up how far the unreclaimable memory of the policies' parents has moved, in either direction.
+A group cannot have grown by much more than that. So one with room for N bytes is left alone until the
+odometer has gone N/2 further, and only one that is closing in on a threshold is measured at every tick.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import time
+from collections.abc import Callable, Iterable
+
+from ..cgroup import paths, usage
+from .policy import MIB
+from .tree import Group, Tree
+
+# Bytes a second. No parent is assumed to grow faster.
+TOP_SPEED = 4096 * MIB
+TICK, SHORTEST_TICK, LONGEST_TICK = 0.03, 0.002, 0.25
+# The most time that one tick spends on groups that are merely due.
+SLICE = 0.005
+# One group's growth can hide behind another's shrinking, so all are measured in turn, at this many a second.
+ROUND_RATE = 60
+
+
+class Gauge:
+    """`look` measures a group, acts on it, and returns the bytes left to its next threshold, if it has one."""
+
+    def __init__(self, tree: Tree, parents: Iterable[str], look: Callable[[Group], float | None]) -> None:
+        self._tree, self._look = tree, look
+        given = set(parents)
+        self._levels = {real: 0 for real in given if not given.intersection(paths.lineage(real)[:-1])}
+        self._odometer = 0.0
+        self._heap: list[tuple[float, int, Group]] = []
+        # For each group: the number of its valid entry in the heap, its room, and when that was measured.
+        self._known: dict[Group, tuple[int, float, float]] = {}
+        self._closing: set[Group] = set()
+        self._numbers = itertools.count()
+        self._round_at = self._tick_at = 0.0
+
+    def add(self, group: Group) -> None:
+        """Measure a group at the next tick."""
+        self._plan(group, 0, 0)
+        self._tick_at = min(self._tick_at, time.monotonic() + TICK)
+
+    def remove(self, group: Group) -> None:
+        self._known.pop(group, None)
+        self._closing.discard(group)
+
+    def _plan(self, group: Group, room: float, now: float) -> None:
+        number = next(self._numbers)
+        self._known[group] = (number, room, now)
+        heapq.heappush(self._heap, (self._odometer + room / 2, number, group))
+
+    def _measure(self, group: Group) -> float:
+        """Return the seconds that the group needs to reach its threshold, at its present pace."""
+        _number, before, then = self._known[group]
+        room, now = self._look(group), time.monotonic()
+        if room is None:
+            self.remove(group)
+            return LONGEST_TICK
+        pace = (before - room) / (now - then)
+        left = room / pace if pace > 0 and room > 0 else float("inf")
+        # The kernel updates its statistics in batches, so one still reading does not mean that growth has ended.
+        if group in self._closing and left > 1 and now - then < 0.1:
+            return room / TOP_SPEED + 4 * SHORTEST_TICK
+        (self._closing.add if left < 1 else self._closing.discard)(group)
+        self._plan(group, max(room, MIB), now)
+        return left
+
+    def step(self) -> float | None:
+        """Return the seconds after which to call again."""
+        now = time.monotonic()
+        if not self._known:
+            self._heap.clear()
+            self._tick_at = now + TICK
+            return None
+        if now >= self._tick_at:
+            self._tick_at = self._tick(now) + time.monotonic()
+        return max(self._tick_at - time.monotonic(), 0)
+
+    def _tick(self, now: float) -> float:
+        soonest = min(map(self._measure, list(self._closing)), default=float("inf"))
+        for real, before in self._levels.items():
+            self._levels[real] = usage.unreclaimable(self._tree.hierarchy, real) if real in self._tree.groups else 0
+            self._odometer += abs(self._levels[real] - before)
+        if now >= self._round_at:
+            self._round_at = now + max(len(self._known) / ROUND_RATE, LONGEST_TICK)
+            due = self._odometer
+            self._heap = [(min(at, due), n, group) for at, n, group in self._heap if self._valid(n, group)]
+            heapq.heapify(self._heap)
+        deadline = time.monotonic() + SLICE
+        while self._heap and self._heap[0][0] <= self._odometer:
+            if time.monotonic() > deadline:
+                return min(2 * SLICE, max(soonest / 2, SHORTEST_TICK))
+            _at, number, group = heapq.heappop(self._heap)
+            if self._valid(number, group):
+                soonest = min(soonest, self._measure(group))
+        ahead = (self._heap[0][0] - self._odometer) / TOP_SPEED if self._heap else LONGEST_TICK
+        return min(max(ahead, TICK), LONGEST_TICK, max(soonest / 2, SHORTEST_TICK))
+
+    def _valid(self, number: int, group: Group) -> bool:
+        return group in self._known and self._known[group][0] == number
