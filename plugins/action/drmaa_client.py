@@ -19,7 +19,7 @@ def binding() -> dict[str, str]:
 
 
 class ActionModule(BundleAction):
-    def execute(self, module: str, args: dict[str, Any], task_vars: dict[str, Any] | None) -> dict[str, Any]:
-        result = super().execute(module, {**args, "binding": binding()}, task_vars)
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        result = self.execute("paddock.batch.drmaa_client", {**args, "binding": binding()}, task_vars)
         result.get("invocation", {}).get("module_args", {}).pop("binding", None)
         return result

@@ -121,14 +121,14 @@ steps:
   returned: when there are any
 """
 
-from ansible.module_utils.basic import AnsibleModule
+from typing import Any
 
 from ..module_utils import entry
 from ..module_utils.drmaa import converge
+from ..module_utils.outcome import Outcome
 
-
-def main() -> None:
-    options = {
+SPEC = {
+    "argument_spec": {
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         "engine": {"type": "str", "default": "gridengine"},
         "master": {"type": "str"},
@@ -151,9 +151,14 @@ def main() -> None:
         "final": {"type": "bool", "default": False},
         "binding": {"type": "dict"},
         **entry.BUNDLE_OPTION,
-    }
-    entry.run(AnsibleModule(options, supports_check_mode=True), converge.converge)
+    },
+    "supports_check_mode": True,
+}
+
+
+def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    return converge.converge(params, outcome)
 
 
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -77,16 +77,22 @@ restart_pending:
   returned: success
 """
 
-from ansible.module_utils.basic import AnsibleModule
+from typing import Any
 
 from ..module_utils import entry
 from ..module_utils.drmaa import health, proof
+from ..module_utils.outcome import Outcome
+
+SPEC = {
+    "argument_spec": proof.OPTIONS,
+    "mutually_exclusive": [("user", "service")],
+    "supports_check_mode": True,
+}
 
 
-def main() -> None:
-    module = AnsibleModule(proof.OPTIONS, mutually_exclusive=[("user", "service")], supports_check_mode=True)
-    entry.run(module, lambda params, outcome: health.describe(proof.Subject.parse(params)))
+def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    return health.describe(proof.Subject.parse(params))
 
 
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -74,11 +74,21 @@ cause:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils import entry, values
 from ..module_utils.drmaa import job, native, proof, record, template
 from ..module_utils.outcome import Outcome
+
+SPEC = {
+    "argument_spec": {
+        "command": {"type": "raw", "default": ["/bin/true"]},
+        "job": {"type": "dict"},
+        "deadline": {"type": "str", "default": "60s"},
+        "engine": {"type": "str"},
+        **proof.OPTIONS,
+    },
+    "mutually_exclusive": [("user", "service")],
+    "supports_check_mode": True,
+}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -98,16 +108,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     return {**report, "failed": report.get("status") in ("refused", "failed", "timed_out")}
 
 
-def main() -> None:
-    options = {
-        "command": {"type": "raw", "default": ["/bin/true"]},
-        "job": {"type": "dict"},
-        "deadline": {"type": "str", "default": "60s"},
-        "engine": {"type": "str"},
-        **proof.OPTIONS,
-    }
-    entry.run(AnsibleModule(options, mutually_exclusive=[("user", "service")], supports_check_mode=True), work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -50,11 +50,20 @@ hosts:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils import entry, values
 from ..module_utils.drmaa import install, native, registry
 from ..module_utils.outcome import Outcome
+
+SPEC = {
+    "argument_spec": {
+        "name": {"type": "list", "elements": "str", "required": True},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        "engine": {"type": "str", "default": "gridengine"},
+        "sge_root": {"type": "str"},
+        "sge_cell": {"type": "str"},
+    },
+    "supports_check_mode": True,
+}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -65,16 +74,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     return {"hosts": registry.converge(engine, names, params["state"] == "present", variables, outcome)}
 
 
-def main() -> None:
-    options = {
-        "name": {"type": "list", "elements": "str", "required": True},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        "engine": {"type": "str", "default": "gridengine"},
-        "sge_root": {"type": "str"},
-        "sge_cell": {"type": "str"},
-    }
-    entry.run(AnsibleModule(options, supports_check_mode=True), work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -1,6 +1,10 @@
 """The lab's Grid Engine: `ge` is the master and the execution host, and `submit` starts bare."""
 
+import sys
+
 from .host import Spec
+from .lab import Lab
+from .shell import private_name
 
 HOSTS = {"ge": Spec(), "submit": Spec(("drmaa_submit",))}
 QUEUES = ("all.q", "short.q")
@@ -36,10 +40,19 @@ def start_master(lab):
     master = lab["ge"]
     if master.run(f"qconf -sq {QUEUES[-1]}").returncode:
         master.sh(SETUP)
-    master.wait(f"qselect -qs u -q '*' 2>&1 | grep -q '^{QUEUES[-1]}' && exit 1; qselect | grep -q {QUEUES[-1]}")
+    wait_for_queues(master)
     return master
+
+
+def wait_for_queues(master):
+    """A queue takes jobs once its execution host has reported."""
+    master.wait("qstat -f | grep -q @ge && ! qselect -qs u", timeout=240)
 
 
 def up(lab, **more):
     lab.up(**{**HOSTS, **more})
     return start_master(lab)
+
+
+if __name__ == "__main__":
+    start_master(Lab(private_name(sys.argv[1])))

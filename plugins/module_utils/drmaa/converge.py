@@ -160,6 +160,9 @@ def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
         outcome.change("packages", "", "\n".join(packages))
         if outcome.check:
             outcome.warnings.append("The settings and the proof cannot be checked until the packages are installed.")
+            if registers:
+                outcome.change("submit hosts", "", wanted.host_name)
+            return {"restart_pending": []}
         return {"steps": {**steps, "packages": packages, "manager": install.manager()}, "restart_pending": []}
     if not path or not has_library:
         looked = path or ", ".join(library.FOLDERS[wanted.engine]).format(root=wanted.sge_root)
@@ -210,8 +213,10 @@ def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
     result: dict[str, Any] = {"environment": plan.variables, "not_wired": plan.not_wired, "restart_pending": pending}
     owed = trial.changed or old.get("proved") != digest
     if registers and not params["final"] and not _is_registered(wanted, plan, outcome):
-        if not outcome.check:
-            _save(new, outcome)
+        outcome.change("submit hosts", "", wanted.host_name)
+        if outcome.check:
+            return result
+        _save(new, outcome)
         return {**result, "steps": steps}
     outcome.warnings += [f"Not wired: {each}." for each in plan.not_wired]
     if pending:

@@ -59,7 +59,7 @@ def recorded(job_id: str, cluster: str) -> JobResult | None:
     """The status that the launcher left, where this host shares the home of the execution hosts."""
     with (
         contextlib.suppress(OSError, ValueError),
-        open(os.path.expanduser(f"~/{launcher.FOLDER}/{cluster}/{job_id}")) as file,
+        open(os.path.expanduser(f"~/{launcher.FOLDER}/{cluster}/{job_id}.v1")) as file,
     ):
         code = int(file.read())
         return JobResult(job_id, signal=signal_name(-code)) if code < 0 else JobResult(job_id, exit_code=code)

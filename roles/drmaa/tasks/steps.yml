@@ -5,12 +5,12 @@
     update_cache: true
     install_recommends: false
     lock_timeout: 300
-  when: drmaa_result.steps.manager | default('') == 'apt' and not ansible_check_mode
+  when: drmaa_result.steps.manager | default('') == 'apt'
 
 - name: Install the packages with dnf
   ansible.builtin.dnf:
     name: "{{ drmaa_result.steps.packages }}"
-  when: drmaa_result.steps.manager | default('') == 'dnf' and not ansible_check_mode
+  when: drmaa_result.steps.manager | default('') == 'dnf'
 
 - name: Edit the master's list of submit hosts
   paddock.batch.drmaa_submit_host:
@@ -23,7 +23,6 @@
   when: "'registration' in drmaa_result.steps"
 
 - name: Finish
-  ansible.builtin.include_tasks: converge.yml
+  ansible.builtin.import_tasks: converge.yml
   vars:
     drmaa_final: true
-  when: not (ansible_check_mode and 'packages' in drmaa_result.steps)
