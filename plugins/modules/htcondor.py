@@ -155,7 +155,7 @@ RAW = (
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
-    return host.absent(params, outcome) if params["state"] == "absent" else host.present(params, outcome)
+    return host.absent(outcome) if params["state"] == "absent" else host.present(params, outcome)
 
 
 def main() -> None:

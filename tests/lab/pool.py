@@ -12,6 +12,8 @@ WORKER = ("htcondor_execute",)
 VARIABLES = {"htcondor_uid_domain": "lab", "htcondor_knobs": {"NUM_CPUS": 8}}
 # Makes any host, such as the virtual machine, a pool of its own.
 ALONE = {**VARIABLES, "htcondor_roles": ["manager", "submit", "execute"], "htcondor_managers": ["localhost"]}
+# On cgroup v1, HTCondor 23 moves a job into its group a moment after it starts. A script can begin with this.
+SETTLE = "until grep -qE '^[0-9]+:(memory)?:.*slot' /proc/$$/cgroup; do sleep 0.1; done"
 STATES = {1: "idle", 2: "running", 3: "removed", 4: "completed", 5: "held", 6: "running", 7: "suspended"}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import PaddockError
+from .classads import new_syntax
 
 Ad = dict[str, Any]
 
@@ -43,7 +44,7 @@ def reload_config() -> None:
 def is_expression(text: str) -> bool:
     classad = _import()[1]
     try:
-        classad.ExprTree(text)
+        classad.ExprTree(new_syntax(text))
     except Exception:
         return False
     return True
@@ -51,7 +52,7 @@ def is_expression(text: str) -> bool:
 
 def evaluate(text: str) -> Any:
     with calling(f"evaluate {text}") as (_, classad):
-        return _plain(classad.ExprTree(text).eval(), classad)
+        return _plain(classad.ExprTree(new_syntax(text)).eval(), classad)
 
 
 def _plain(value: Any, classad: Any) -> Any:

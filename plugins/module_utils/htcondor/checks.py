@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from .. import kernel, values
 from ..errors import PaddockError
@@ -41,12 +42,10 @@ def expressions(view: View, config: ConfigFile) -> None:
     advertised = set(view.value("STARTD_ATTRS").upper().replace(",", " ").split())
     for setting in _own(view, config):
         knob = knobs.bare(setting.name)
-        if setting.value and (knobs.EXPRESSION.fullmatch(knob) or knob in advertised):
-            if not bindings.is_expression(setting.value):
-                name = re.sub(rf"{clauses.CLAUSE}(\w+)_IN_\w+", r"clause \1", setting.name)
-                raise values.invalid(name, setting.value, "is not a ClassAd expression. Check its quotes and brackets.")
-            if knob in ("NUM_CPUS", "MEMORY", "CLAIM_WORKLIFE") and not _is_number(setting.value):
-                raise values.invalid(setting.name, setting.value, "is not a number. The startd would exit.")
+        needed = setting.value and (knobs.EXPRESSION.fullmatch(knob) or knob in advertised)
+        if needed and not bindings.is_expression(setting.value):
+            name = re.sub(rf"{clauses.CLAUSE}([A-Z]+)_(\w+)_IN_\w+", r"\1 clause \2", setting.name)
+            raise values.invalid(name, setting.value, "is not a ClassAd expression. Check its quotes and brackets.")
         # The starter compares letter for letter, and sets no limit for any other word.
         if knob == "CGROUP_MEMORY_LIMIT_POLICY" and setting.value not in MEMORY_POLICIES:
             raise values.invalid(
@@ -56,22 +55,39 @@ def expressions(view: View, config: ConfigFile) -> None:
             )
 
 
-def _is_number(text: str) -> bool:
-    return type(bindings.evaluate(text)) in (int, float)
+def types(view: View, config: ConfigFile, known: Collection[str]) -> None:
+    """A daemon that meets a wrong type or a number out of range exits, also at a reconfig with jobs running."""
+    own = [setting for setting in _own(view, config) if setting.value]
+    expected = parser.expected_values(sorted({knobs.bare(setting.name) for setting in own}.intersection(known)))
+    expected.update(dict.fromkeys(("NUM_CPUS", "MEMORY"), "INT"))
+    for setting in own:
+        knob = knobs.bare(setting.name)
+        kind, _, limits = expected.get(knob, "").partition(" ")
+        if kind not in ("INT", "LONG", "DOUBLE", "BOOL") or knobs.LOOSELY_TYPED.fullmatch(knob):
+            continue
+        parsed = bindings.is_expression(setting.value)
+        # Some of these knobs are evaluated against an ad, so only a lone word is known to be wrong.
+        value = bindings.evaluate(setting.value) if parsed else None
+        if parsed and value is None and not re.fullmatch(r"\w+", setting.value):
+            continue
+        if not isinstance(value, (int, float)):
+            mend = "is neither true nor false." if kind == "BOOL" else "is not a number. Write it without a unit."
+            raise values.invalid(setting.name, setting.value, f"{mend} HTCondor's daemons would exit.")
+        bounds = [float(each) for each in re.findall(r"(?:from|to) (\S+)", limits)]
+        if len(bounds) == 2 and not bounds[0] <= value <= bounds[1]:
+            raise values.invalid(setting.name, setting.value, f"is out of range. Use a value {limits}.")
 
 
-def spelling(view: View, config: ConfigFile, known: Sequence[str]) -> Iterator[str]:
+def spelling(view: View, config: ConfigFile, known: Collection[str]) -> Iterator[str]:
     """A warning for each name that nothing uses and that is close to a real knob."""
     real = {*known, *knobs.UNLISTED}
     for name in config.attributes:
         if name.upper() in real:
             raise values.invalid("attributes", name, "is also a knob, which it would set. Choose another name.")
     used = set(re.findall(r"\w+", " ".join(setting.raw for setting in view.settings.values()).upper()))
-    names = [knobs.bare(setting.name) for setting in _own(view, config)]
+    names = [knobs.bare(setting.name) for setting in _own(view, config) if config.overrides or config.content]
     unknown = [name for name in names if name not in real and name not in used and not knobs.FAMILY.fullmatch(name)]
     for name in unknown[:MAX_SPELLING_CHECKS]:
-        import difflib
-
         for guess in difflib.get_close_matches(name, real, n=1, cutoff=0.85):
             yield f"{config.path}: HTCondor knows no knob {name}. Did you mean {guess}?"
 

@@ -9,15 +9,27 @@ from collections.abc import Mapping
 from .. import values
 
 MAX_DEPTH = 16
+CONTROL = r"[\x00-\x08\x0a-\x1f\x7f]"
 RESERVED = ("error", "false", "is", "isnt", "my", "parent", "target", "true", "undefined")
 
 
-def quote(text: str) -> str:
-    """A string literal that is one line and holds no macro, so it is also safe in a config or submit file."""
-    if "\0" in text:
-        raise values.invalid("ClassAd string", text, "has a NUL character, which a ClassAd cannot hold.")
-    escaped = re.sub(r'["\\]', r"\\\g<0>", text)
-    return '"' + re.sub(r"[\x01-\x1f\x7f$]", lambda found: f"\\{ord(found[0]):03o}", escaped) + '"'
+def quote(text: str, name: str = "text") -> str:
+    """Text as an expression, for a config file, a submit file or a command.
+
+    These use the old ClassAd syntax, in which a backslash escapes only a quote and nothing can stand for
+    a line break. Text that looks like a macro is split, so that nothing expands it.
+    """
+    if re.search(CONTROL, text):
+        raise values.invalid(name, text, "has a line break or a control character, which HTCondor cannot store.")
+    if text.endswith("\\"):
+        return f"substr({quote(text + ' ')}, 0, -1)"
+    parts = ['"' + part.replace('"', '\\"') + '"' for part in re.split(r"(?<=\$)(?=\w*[(\[])", text)]
+    return parts[0] if len(parts) == 1 else f"strcat({', '.join(parts)})"
+
+
+def new_syntax(text: str) -> str:
+    """An expression in the old syntax, as classad2's parser wants it."""
+    return re.sub(r'\\(?!"(?!$))', r"\\\\", text)
 
 
 def attribute_name(given: object, name: str) -> str:
@@ -39,7 +51,7 @@ def line(value: object, name: str) -> str:
         return str(value).lower()
     values.word(value, name)
     text = str(value).strip()
-    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
+    if re.search(CONTROL, text):
         raise values.invalid(name, value, "has a line break or a control character. Write it on one line.")
     if text.endswith("\\"):
         raise values.invalid(name, value, "ends with a backslash, which would join it to the next line.")
@@ -54,7 +66,7 @@ def expression(value: object, name: str) -> str:
     return text
 
 
-def literal(value: object, name: str = "value", depth: int = 0) -> str:
+def literal(value: object, name: str = "value", depth: int = 0, expressions: bool = True) -> str:
     """Text, a number, a boolean, None, a list or a mapping, with its type. {expr: TEXT} is an expression."""
     if depth > MAX_DEPTH:
         raise values.invalid(name, "...", f"is nested deeper than {MAX_DEPTH} levels.")
@@ -64,16 +76,19 @@ def literal(value: object, name: str = "value", depth: int = 0) -> str:
         return str(value).lower()
     if isinstance(value, str):
         values.word(value, name)
-        return quote(value)
+        return quote(value, name)
     if isinstance(value, int) and abs(value) < 2**63:
         return str(int(value))
     if isinstance(value, float) and math.isfinite(value):
         return repr(float(value))
     if isinstance(value, (list, tuple)):
-        return "{" + ", ".join(literal(item, name, depth + 1) for item in value) + "}"
+        return "{" + ", ".join(literal(item, name, depth + 1, expressions) for item in value) + "}"
     if isinstance(value, Mapping):
-        if list(value) == ["expr"]:
+        if expressions and list(value) == ["expr"]:
             return expression(value["expr"], name)
-        pairs = (f"{attribute_name(key, name)} = {literal(item, name, depth + 1)}" for key, item in value.items())
+        pairs = (
+            f"{attribute_name(key, name)} = {literal(item, name, depth + 1, expressions)}"
+            for key, item in value.items()
+        )
         return "[" + "; ".join(pairs) + "]"
     raise values.invalid(name, value, "has no ClassAd form. Quote it to make it text.")

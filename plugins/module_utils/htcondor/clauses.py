@@ -6,12 +6,13 @@ joins those to the site's values. HTCondor reads it last, because a hook appends
 
 from __future__ import annotations
 
+import glob
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .. import files
+from .. import files, kernel
 from ..files import File
 from . import classads
 from .parser import FOLDER, View
@@ -30,6 +31,8 @@ COMPOSED = {
     "PREEMPT": (f"{_EVICTED} || ({{site}})", "false"),
     # A startd that wants to suspend a job does not look at PREEMPT.
     "WANT_SUSPEND": (f"!{_EVICTED} && ({{site}})", "false"),
+    # Without this a held job would get no SIGTERM first.
+    "WANT_VACATE": (f"{_HELD} || ({{site}})", "true"),
     "WANT_HOLD": (f"{_HELD} || (!$(PADDOCK_PREEMPT:false) && ({{site}}))", "false"),
     "WANT_HOLD_REASON": (f"{_HELD} ? ($(PADDOCK_HOLD_REASON:undefined)) : ({{site}})", "undefined"),
     "WANT_HOLD_SUBCODE": (f"{_HELD} ? ($(PADDOCK_HOLD_SUBCODE:undefined)) : ({{site}})", "undefined"),
@@ -37,7 +40,8 @@ COMPOSED = {
     # During a peaceful shutdown 0 still means for ever, and only -1 ends retirement.
     "MAXJOBRETIREMENTTIME": (f"{_EVICTED} ? -1 : $(PADDOCK_NO_RETIREMENT:false) ? 0 : ({{site}})", "0"),
 }
-OVERRIDE = re.compile(rf"(?:STARTD\.)?(?:SLOT(?:_TYPE_)?\d+_)?({'|'.join(COMPOSED)})")
+PREFIX = r"(?:STARTD\.)?(?:SLOT(?:_TYPE_)?\d+_)?"
+OVERRIDE = re.compile(rf"{PREFIX}(?:{'|'.join(COMPOSED)})")
 
 
 class Hold(NamedTuple):
@@ -84,6 +88,12 @@ def assignments(clauses: Clauses, owner: str) -> Iterator[tuple[str, str]]:
         yield MARK, "true"
 
 
+def unused(leaving: Collection[str]) -> list[File]:
+    """The hook and the epilogue to remove, on a host that has no parser to ask."""
+    staying = set(glob.glob(f"{FOLDER}/*.conf")) - set(leaving)
+    return [] if any(MARK in (kernel.read(path) or "") for path in staying) else [File(HOOK), File(EPILOGUE)]
+
+
 def epilogue(site: View) -> list[File]:
     """The hook and the epilogue for a configuration that was read without them, in the order to write them."""
     if MARK not in site.settings:
@@ -91,9 +101,7 @@ def epilogue(site: View) -> list[File]:
     lines = ["# Joins Paddock's clauses to the site's policy. Set START and the others in any other file."]
     # STARTD.START and SLOT_TYPE_1_START replace START, so they get the clauses too.
     for knob in sorted({*COMPOSED, *filter(OVERRIDE.fullmatch, site.settings)}):
-        found = OVERRIDE.fullmatch(knob)
-        assert found
-        template, neutral = COMPOSED[found[1]]
+        template, neutral = COMPOSED[re.sub(f"^{PREFIX}", "", knob)]
         lines += [f"if ! defined {knob}", f"  {knob} = {neutral}", "endif"] if knob in COMPOSED else []
         if knob in COMPOSED or site.settings[knob].raw:
             lines.append(f"{knob} = {template.format(site=f'$({knob})')}")

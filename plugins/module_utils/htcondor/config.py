@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import files, storage
+from .. import command, files, storage
 from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome, transaction
@@ -53,13 +54,13 @@ def _validate(configs: Sequence[ConfigFile], edited: bool, outcome: Outcome) -> 
         subsystems = [name for name in view.daemons if name in knobs.DAEMONS]
         persistent = view.enabled("ENABLE_PERSISTENT_CONFIG")
         views = [stage.read(name) if persistent else View(view.settings, name) for name in subsystems]
-        known = parser.known_knobs() if any(c.overrides or c.content or c.attributes for c in configs) else None
+        known = set(parser.known_knobs())
         for config in configs:
             checks.winners(stage, views or [view], config)
-            if known:
-                outcome.warnings.extend(checks.spelling(view, config, known))
+            outcome.warnings.extend(checks.spelling(view, config, known))
             if edited:
                 checks.expressions(view, config)
+                checks.types(view, config, known)
     return view
 
 
@@ -68,6 +69,7 @@ def _activate(before: View | None, view: View) -> None:
     now = daemons.running()
     if not now.master:
         return
+    logs = daemons.Logs(view)
     daemons.reconfig(now.master)
     old = before.settings if before else {}
     changed = [key for key, each in view.settings.items() if key not in old or old[key].raw != each.raw]
@@ -75,22 +77,35 @@ def _activate(before: View | None, view: View) -> None:
     changed += [key for key in old if key not in view.settings]
     for name in ("MASTER", "STARTD", "SCHEDD", "COLLECTOR"):
         if name == "MASTER" or (name in now.children and name in view.daemons):
-            _read_back(parser.read(name), changed)
+            _read_back(parser.read(name), changed, logs)
+    if before and before.daemons != view.daemons:
+        restart.remember(view, restart.wait_until_up(view, logs))
 
 
-def _read_back(view: View, changed: Sequence[str]) -> None:
-    # Macros such as $RANDOM_INTEGER() differ from one reader to the next.
-    plain = [key for key in changed if "." not in key and "$" not in view.get(key).raw]
+def _read_back(view: View, changed: Sequence[str], logs: daemons.Logs) -> None:
+    names = list(dict.fromkeys(key.removeprefix(f"{view.subsystem}.") for key in changed))
+    names = [name for name in names if "." not in name]
     # A daemon reads all files at once, so one knob proves it, unless runtime settings can mask some.
-    for knob in plain[: 200 if view.enabled("ENABLE_RUNTIME_CONFIG") else 1]:
+    for knob in names[: None if view.enabled("ENABLE_RUNTIME_CONFIG") else 1]:
+        shown = functools.partial(_shows, view, knob, logs)
+        daemons.wait(shown, f"the {view.subsystem.lower()} to show {knob} = {view.get(knob).raw}")
 
-        def shown(knob: str = knob) -> bool:
-            found = daemons.live(view.subsystem, knob)
-            if found.split() != view.value(knob).split():
-                raise PaddockError(f"It has {found!r}. If that is a runtime setting, undo it with -runset.")
-            return True
 
-        daemons.wait(shown, f"the {view.subsystem.lower()} to show {knob} = {view.value(knob)}", 60)
+def _shows(view: View, knob: str, logs: daemons.Logs) -> bool:
+    logs.check()
+    setting = daemons.live(view.subsystem, knob)
+    if setting.raw.split() == view.get(knob).raw.split():
+        return True
+    daemon = view.subsystem.lower()
+    mends = {
+        "<runtime>": f"Undo that with condor_config_val -{daemon} -runset {knob}",
+        "<Environment>": f"Take _CONDOR_{knob} out of the service's environment",
+    }
+    if setting.source in mends:
+        raise daemons.Final(
+            f"{knob} would have no effect: the {daemon} has {setting.raw} from {setting.source}. {mends[setting.source]}."
+        )
+    return False
 
 
 def _live() -> View | None:
@@ -100,22 +115,29 @@ def _live() -> View | None:
     return None
 
 
-def _reconfig_quietly() -> None:
-    master = daemons.running().master
-    if master:
+def _revive() -> None:
+    """After the old files are back: have the daemons read them, and start those that the new ones made exit."""
+    master, view = daemons.running().master, _live()
+    if master and view:
+        logs = daemons.Logs(view)
         daemons.reconfig(master)
+        with contextlib.suppress(PaddockError):
+            for name in set(view.daemons).intersection(knobs.DAEMONS[1:]) - set(daemons.running().children):
+                command.run(["condor_on", "-addr", daemons.address("MASTER"), "-daemon", name.lower()])
+            restart.wait_until_up(view, logs)
+    storage.remove(RECONFIG_OWED)
 
 
 def apply(
     configs: Sequence[ConfigFile],
     outcome: Outcome,
     may_restart: bool | None,
-    credentials: Sequence[File] = (),
+    extras: Sequence[File] = (),
     guard: Callable[[View], None] | None = None,
 ) -> dict[str, Any]:
     """Hold LOCK. With `may_restart` None, restarts are left to others and not even reported.
 
-    `credentials` go live together with the files. `guard` may refuse the candidate.
+    `extras`, such as keys, go live together with the files. `guard` may refuse the candidate.
     """
     wanted = [config.file() for config in configs]
     edits = files.stale(wanted)
@@ -123,13 +145,20 @@ def apply(
     if not parser.installed():
         if any(file.present for file in wanted) and not outcome.check:
             raise PaddockError("HTCondor is not installed on this host. Apply the role htcondor first.")
-        return _unvalidated([*credentials, *wanted], "HTCondor is not installed", outcome)
+        wanted += [] if any(file.present for file in wanted) else clauses.unused([file.path for file in wanted])
+        return _unvalidated([*extras, *wanted], "HTCondor is not installed", outcome)
     if outcome.check and any(checks.may_run_commands((new.content or b"").decode()) for _, new in edits):
-        return _unvalidated([*credentials, *wanted], "parsing it could run a command", outcome)
+        return _unvalidated([*extras, *wanted], "parsing it could run a command", outcome)
     candidate = _validate(configs, bool(edits), outcome)
     if guard:
         guard(candidate)
-    wanted = [*credentials, *wanted, *clauses.epilogue(candidate)]
+    # A file that others refer to comes before them and goes after them.
+    wanted = [
+        *(f for f in extras if f.present),
+        *wanted,
+        *clauses.epilogue(candidate),
+        *(f for f in extras if not f.present),
+    ]
     now, before = daemons.running(), _live()
     owed = bool(now.master) and os.path.exists(RECONFIG_OWED)
     stale = bool(files.stale(wanted))
@@ -138,21 +167,20 @@ def apply(
     if before and not outcome.check:
         restart.remember(before, now)
     view = candidate
-    if outcome.check:
-        files.converge(wanted, outcome)
-    elif stale or owed:
-        with transaction() as undo:
-            undo.callback(storage.remove, RECONFIG_OWED)
-            undo.callback(_reconfig_quietly)
+    with transaction() as undo:
+        if outcome.check:
+            files.converge(wanted, outcome)
+        elif stale or owed:
+            undo.callback(_revive)
             storage.write(RECONFIG_OWED, b"")
             files.converge(wanted, outcome, undo)
             view = parser.read()
             checks.composed(view)
             _activate(before, view)
-        storage.remove(RECONFIG_OWED)
-    if before and not stale:
-        checks.composed(before)
-    result = dict(INACTIVE) if may_restart is None else restart.settle(view, outcome, may_restart, before)
+            storage.remove(RECONFIG_OWED)
+        elif before:
+            checks.composed(before)
+        result = dict(INACTIVE) if may_restart is None else restart.settle(view, outcome, may_restart, before)
     needs_restart = result["restarted"] or (stale and result["restart_pending"] and _restart_knobs_differ(before, view))
     activation = "restart" if needs_restart else "reconfig" if now.master and (stale or owed) else "none"
     return {**result, "activation": activation}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pwd
+import re
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,8 +13,9 @@ from typing import NamedTuple, TypeVar
 
 from .. import command, kernel
 from ..errors import PaddockError
-from . import bindings, knobs
+from . import bindings, knobs, parser
 from .bindings import Ad
+from .parser import Setting
 
 SERVICE = "condor.service"
 PATIENCE = 180
@@ -78,6 +80,10 @@ def running() -> Running:
     return Running(master, children, len(starters))
 
 
+class Final(PaddockError):
+    """A failure that waiting will not mend."""
+
+
 def wait(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
     """The first true answer. A daemon that is starting refuses questions, so errors count as not yet."""
     deadline, pause, last = time.monotonic() + timeout, 0.05, ""
@@ -85,6 +91,8 @@ def wait(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE) ->
         try:
             if answer := probe():
                 return answer
+        except Final:
+            raise
         except PaddockError as error:
             last = f" {error}"
         if time.monotonic() > deadline:
@@ -115,12 +123,36 @@ def update_machine_ad(
     command.run(["condor_update_machine_ad", "-name", at or address()], stdin=lines, env=env, timeout=30)
 
 
-def live(subsystem: str, knob: str) -> str:
-    """A knob as a running daemon has it. Empty if it has none."""
-    done = command.run(["condor_config_val", "-address", address(subsystem), knob], check=False, timeout=60)
-    if done.returncode and "Not defined" not in done.stderr + done.stdout:
+def live(subsystem: str, knob: str) -> Setting:
+    """A knob as a running daemon has it, unexpanded."""
+    argv = ["condor_config_val", "-address", address(subsystem), "-verbose", knob]
+    done = command.run(argv, check=False, timeout=60)
+    if done.returncode and "Not defined" in done.stderr:
+        return Setting(knob, "", "", parser.DEFAULT)
+    source = re.search(r"(?m)^ # at: ([^,\n]*)", done.stdout)
+    raw = re.search(r"(?ms)^ # raw: \S+ (?:@=(\w+)\n(.*?)@\1$|=(.*?)(?=^ # \w+:|\Z))", done.stdout)
+    if done.returncode or not (source and raw):
         raise PaddockError(f"The {subsystem.lower()} does not answer: {' '.join(done.stderr.split())}")
-    return "" if done.returncode else done.stdout.strip()
+    return Setting(knob, " ".join(re.sub(r"(?m)^ #", "", raw[2] or raw[3] or "").split()), "", source[1])
+
+
+class Logs:
+    """Watches the daemons' logs, from now on, for the line with which one gives up."""
+
+    def __init__(self, view: parser.View) -> None:
+        paths = {name: view.value(f"{name}_LOG") for name in view.daemons}
+        self._starts = {path: (name, _size(path)) for name, path in paths.items() if path}
+
+    def check(self) -> None:
+        for path, (name, start) in self._starts.items():
+            with contextlib.suppress(OSError), open(path, errors="replace") as log:
+                log.seek(start if start <= _size(path) else 0)
+                if fatal := re.search(r'ERROR "(.*?)" at line', log.read(), re.DOTALL):
+                    raise Final(f"HTCondor's {name.lower()} exited: {' '.join(fatal[1].split())} (see {path}).")
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 def reconfig(master: Process) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .. import files, storage, values
 from ..files import File
 from . import classads
+from .parser import View
 
 FOLDER = f"{storage.CONFIG}/health"
 ATTRIBUTE = "PaddockHealthy_"
@@ -68,3 +69,10 @@ def start_clauses(checks: list[Check]) -> dict[str, str]:
 def scripts(checks: list[Check]) -> list[File]:
     wanted = {check.script.path: check.script for check in checks}
     return [*wanted.values(), *(File(path) for path in sorted(glob.glob(f"{FOLDER}/*")) if path not in wanted)]
+
+
+def declared(view: View) -> dict[str, str]:
+    """Each configured check's name, and the machine attribute that is true while it passes."""
+    jobs = view.value("STARTD_CRON_JOBLIST").replace(",", " ").split()
+    names = [job.removeprefix("PADDOCK_") for job in jobs if job.startswith("PADDOCK_")]
+    return {name: ATTRIBUTE + name for name in names}

@@ -31,6 +31,8 @@ from .parser import View
 from .tokens import KEYS, TOKENS
 
 SOURCES = ("auto", "distribution", "upstream", "none")
+# The role removes only a package that it installed.
+INSTALLED = f"{storage.STATE}/htcondor-installed.json"
 UNFINISHED = "JobStatus != 3 && JobStatus != 4"
 
 
@@ -42,11 +44,11 @@ def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
     if source != "none" and not packages.satisfies(installed, wanted):
         plan = packages.plan(source, wanted, packages.os_release(), params["mirror"] or packages.UPSTREAM)
         if not outcome.check:
+            if not installed:
+                storage.write(INSTALLED, storage.dump({}, 1).encode())
             return {**config.INACTIVE, **result, "install": plan}
         outcome.change(
-            "package condor",
-            installed or "",
-            f"{plan['package']} from {plan['url'] if plan['upstream'] else 'the distribution'}",
+            "package condor", installed or "", f"{plan['package']} from {plan.get('repository', 'the distribution')}"
         )
     given = params["credentials"]
     if given and installed and declared.roles == ["execute"] and params["confirm_name"]:
@@ -89,6 +91,8 @@ def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, out
         ]
         for folder in (KEYS, TOKENS) if parser.installed() and not outcome.check else ():
             os.makedirs(folder, 0o700, exist_ok=True)
+    else:
+        extras += security.removal()
     sizes = sizing.defaults(outcome.warnings) if executes else {}
     result = config.apply(declared.files(sizes), outcome, params["restart"], extras, guard)
     files.converge(packages.guards(True, pinned, outcome), outcome)
@@ -134,38 +138,32 @@ def _run(start: bool, view: View | None, outcome: Outcome) -> None:
     if start and not daemons.running().master:
         outcome.change("HTCondor", "stopped", "running")
         if view and not outcome.check:
-            if systemd.running():
-                systemd.systemctl("restart", SERVICE)
-            else:
-                command.run(["condor_master"])
-            restart.remember(view, restart.wait_until_up(view))
-    elif start and view and outcome.changed and not outcome.check:
-        restart.remember(view, restart.wait_until_up(view))
+            restart.start(view)
 
 
 def _has_systemctl() -> bool:
     return any(os.path.exists(f"{folder}/systemctl") for folder in ("/usr/bin", "/bin"))
 
 
-def absent(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
+def absent(outcome: Outcome) -> dict[str, Any]:
     """Stop HTCondor and remove what the role wrote. The spool and the logs stay."""
     owned = [ConfigFile(declaration.DEFAULTS), ConfigFile(declaration.MAIN)]
-    source = values.choice(params["install"], "htcondor_install", SOURCES)
+    manager = packages.family(packages.os_release())
+    uninstall = os.path.exists(INSTALLED) and parser.installed()
     with config.locked(outcome):
-        ours = any(os.path.exists(each.path) for each in owned)
-        if ours:
+        if uninstall or any(os.path.exists(each.path) for each in owned):
             _stop(outcome)
-        result = config.apply(
-            owned, outcome, None, [File(path, secret=True) for path in security.owned()] + health.scripts([])
-        )
-        leftovers = (packages.APT_SOURCE, packages.APT_KEY, packages.YUM_SOURCE)
-        files.converge([*packages.guards(False, "", outcome), *map(File, leftovers)], outcome)
+        result = config.apply(owned, outcome, None, [*security.removal(), *health.scripts([])])
+        files.converge([*packages.guards(False, "", outcome), *packages.repository_removal()], outcome)
         firewall.converge(None, outcome)
+        files.converge([] if uninstall else [File(INSTALLED)], outcome)
         if not outcome.check:
             storage.remove(restart.STARTED_WITH)
-            files.remove_empty_folders(health.FOLDER, storage.CONFIG)
-    manager = packages.family(packages.os_release())
-    return {**result, "uninstall": manager} if ours and manager and source != "none" and parser.installed() else result
+            storage.remove(restart.CLOSED)
+            files.remove_empty_folders(health.FOLDER, storage.CONFIG, storage.STATE)
+    if uninstall and outcome.check:
+        outcome.change("package condor", "installed", "")
+    return {**result, "uninstall": manager} if uninstall and not outcome.check else result
 
 
 def _stop(outcome: Outcome) -> None:

@@ -14,7 +14,7 @@ MAX_ENTRIES = 5000
 KEYWORDS = ("use", "include", "if", "elif", "else", "endif", "error", "warning")
 DAEMONS = ("MASTER", "STARTD", "SCHEDD", "COLLECTOR", "NEGOTIATOR")
 EXPRESSION = re.compile(
-    rf"(?:SLOT(?:_TYPE_)?\d+_)?(?:{'|'.join(clauses.COMPOSED)}|RANK|SUSPEND|CONTINUE|WANT_VACATE|IS_OWNER"
+    rf"(?:SLOT(?:_TYPE_)?\d+_)?(?:{'|'.join(clauses.COMPOSED)}|RANK|SUSPEND|CONTINUE|IS_OWNER"
     r"|MACHINEMAXVACATETIME|SLOT_WEIGHT|PERIODIC_CHECKPOINT|HIBERNATE)"
     r"|NUM_CPUS|MEMORY|RESERVED_MEMORY|CLAIM_WORKLIFE|NUM_SLOTS(?:_TYPE_\d+)?|START_(?:LOCAL|SCHEDULER)_UNIVERSE"
     r"|(?:PREEMPTION|COLLECTOR|DEFRAG|DEFRAG_CANCEL|APPEND)_(?:REQUIREMENTS|RANK)|NEGOTIATOR_(?:PRE|POST)_JOB_RANK"
@@ -22,6 +22,8 @@ EXPRESSION = re.compile(
     r"|SUBMIT_REQUIREMENT_(?!NAMES)\w+|JOB_DEFAULT_REQUEST\w+|MODIFY_REQUEST_EXPR_\w+|\w+_EXPR|DAEMON_SHUTDOWN(?:_FAST)?"
     rf"|CGROUP_LOW_MEMORY_LIMIT|{clauses.CLAUSE}\w+"
 )
+# The table calls these numbers, but they take units or expressions.
+LOOSELY_TYPED = re.compile(r"MAX_\w*LOG|\w*_LOG_MAX_SIZE|MAX_TRANSFER_\w+_MB|MACHINEMAXVACATETIME|MAXJOBRETIREMENTTIME")
 # A reconfig never rebuilds slots. HTCondor's own table of knobs marks almost none of these.
 RESTART = {
     "startd": re.compile(

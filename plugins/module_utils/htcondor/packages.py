@@ -22,10 +22,11 @@ case " $* " in
 esac
 """
 NEEDRESTART = "/etc/needrestart/conf.d/paddock-htcondor.conf"
-APT_SOURCE = "/etc/apt/sources.list.d/paddock-htcondor.sources"
-APT_KEY = "/etc/apt/keyrings/paddock-htcondor.asc"
+APT_SOURCE = "/etc/apt/sources.list.d/paddock-htcondor.list"
+APT_KEY = "/etc/apt/keyrings/htcondor.asc"
 APT_PIN = "/etc/apt/preferences.d/paddock-htcondor"
-YUM_SOURCE = "/etc/yum.repos.d/paddock-htcondor.repo"
+# These have no package of HTCondor, and later ones have a version 23.
+WITHOUT_PACKAGE = ("bullseye", "bookworm", "focal", "jammy")
 
 
 def os_release(text: str | None = None) -> dict[str, str]:
@@ -65,26 +66,33 @@ def plan(source: str, wanted: str, release: dict[str, str], mirror: str) -> dict
             f"Paddock cannot install HTCondor on {release.get('PRETTY_NAME', 'this system')}. "
             "Install it by other means and set htcondor_install to none."
         )
-    # No Enterprise Linux has a package of its own.
-    upstream = source == "upstream" or (source == "auto" and manager == "dnf")
+    suite = release.get("UBUNTU_CODENAME") or release.get("VERSION_CODENAME", "")
     major, minor = [*(wanted or "25").split("."), "0"][:2]
-    channel = f"{major}.{'0' if minor == '0' else 'x'}"
-    base = mirror.rstrip("/")
-    result = {"manager": manager, "upstream": upstream, "key": f"{base}/keys/HTCondor-{channel}-Key"}
-    exact = wanted.count(".") == 2
+    lacking = manager == "dnf" or suite in WITHOUT_PACKAGE or bool(wanted and int(major) > 23)
+    channel, base, exact = f"{major}.{'0' if minor == '0' else 'x'}", mirror.rstrip("/"), wanted.count(".") == 2
+    result: dict[str, Any] = {"manager": manager, "package": "condor"}
     if manager == "apt":
-        ubuntu = "UBUNTU_CODENAME" in release
-        suite = release.get("UBUNTU_CODENAME") or release.get("VERSION_CODENAME", "")
-        package = f"condor={wanted}{'[-+~]' if exact else '.'}*" if wanted else "condor"
-        return {
-            **result,
-            "package": package,
-            "url": f"{base}/{'ubuntu' if ubuntu else 'debian'}/{channel}",
-            "suite": suite,
+        system = "ubuntu" if "UBUNTU_CODENAME" in release else "debian"
+        pinned = f"condor={wanted}{'[-+~]' if exact else '.'}*"
+        repository = {
+            "repository": f"{base}/{system}/htcondor-{channel}-{suite}.list",
+            "repository_file": APT_SOURCE,
+            "key": f"{base}/keys/HTCondor-{channel}-Key",
+            "key_file": APT_KEY,
         }
-    number = release.get("VERSION_ID", "").partition(".")[0]
-    package = f"condor-{wanted}{'' if exact else '.*'}" if wanted else "condor"
-    return {**result, "package": package, "url": f"{base}/{channel}/el{number}/$basearch/release", "release": number}
+    else:
+        number = release.get("VERSION_ID", "").partition(".")[0]
+        pinned = f"condor-{wanted}{'' if exact else '.*'}"
+        repository = {"repository": f"{base}/{channel}/htcondor-release-current.el{number}.noarch.rpm"}
+        builder = f"codeready-builder-for-rhel-{number}-{os.uname().machine}-rpms"
+        repository["enable"] = builder if release.get("ID") == "rhel" else "crb"
+    if source == "upstream" or (source == "auto" and lacking):
+        result.update(repository)
+    return {**result, "package": pinned} if wanted else result
+
+
+def repository_removal() -> list[File]:
+    return [File(APT_KEY), File(APT_SOURCE)] if os.path.exists(APT_SOURCE) else []
 
 
 def guards(present: bool, pinned: str, outcome: Outcome) -> list[File]:

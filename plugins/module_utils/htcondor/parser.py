@@ -37,7 +37,7 @@ class Setting(NamedTuple):
 
 
 class View(NamedTuple):
-    """Every knob, by its name in upper case, and the files that were read, in order."""
+    """Every knob, by its name in upper case."""
 
     settings: Mapping[str, Setting]
     subsystem: str = "STARTD"
@@ -150,3 +150,10 @@ def template(name: str) -> str:
 def known_knobs() -> list[str]:
     """The knobs in the installed version's table."""
     return list(parse(_alone("-dump", "-verbose")).settings)
+
+
+def expected_values(knobs: Sequence[str]) -> dict[str, str]:
+    """The type, and perhaps the range, of those knobs for which the table has one."""
+    blocks = _alone("-info", "-verbose", *knobs).split("\n\n") if knobs else []
+    found = (re.search(r"(?ms)^(\w+) =.*^ # expected values : ([^\n]*)", block) for block in blocks)
+    return {each[1].upper(): each[2] for each in found if each}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import command, files, storage, systemd
+from .. import command, files, kernel, storage, systemd
 from ..cgroup import hierarchy, paths, record, services
 from ..errors import PaddockError
 from ..files import File
@@ -18,6 +18,8 @@ from .parser import View
 
 FORMAT = 1
 STARTED_WITH = f"{storage.RUNTIME}/htcondor-started.json"
+# Names a startd that was closed for a restart, so a run that was killed before the restart is finished.
+CLOSED = f"{storage.RUNTIME}/htcondor-closed"
 REASON = "Paddock restart"
 IDLE = 'Activity =?= "Idle" || Activity =?= "Benchmarking"'
 MAX_LISTED = 100
@@ -84,7 +86,10 @@ def pending(view: View, now: Running, before: View | None = None) -> Pending:
         new = knobs.needing_restart(view, scope)
         changed[scope] = {name for name in {*old, *new} if old.get(name) != new.get(name)}
     reasons = [*_move(), *(["a new version of HTCondor"] if now.master.outdated else [])]
-    return Pending(sorted(set().union(*changed.values())), reasons, bool(reasons or changed.get("master")))
+    whole = bool(reasons or changed.get("master"))
+    if kernel.read(CLOSED) == _lives(now).get("startd", ""):
+        reasons.append("a restart that was interrupted")
+    return Pending(sorted(set().union(*changed.values())), reasons, whole)
 
 
 def running_jobs(now: Running, schedd: bool = True) -> list[str]:
@@ -120,10 +125,12 @@ def closed(now: Running) -> Iterator[bool]:
         return
     at, request = daemons.address(), None
     if not daemons.slots(["Name"], "Draining =?= true", at):
+        storage.write(CLOSED, _lives(now)["startd"].encode())
         try:
             # The startd tests and closes in one step, so a job that races us makes it refuse.
             request = bindings.drain(at, REASON, IDLE)
         except PaddockError:
+            storage.remove(CLOSED)
             if not daemons.slots(["Name"], f"!({IDLE})", at):
                 raise
             yield False
@@ -134,14 +141,16 @@ def closed(now: Running) -> Iterator[bool]:
         if request:
             with contextlib.suppress(PaddockError):
                 bindings.cancel_drain(at, request)
+                storage.remove(CLOSED)
         raise
 
 
-def wait_until_up(view: View, old: Running | None = None, only: str | None = None) -> Running:
+def wait_until_up(view: View, logs: daemons.Logs, old: Running | None = None, only: str | None = None) -> Running:
     """Wait until the listed daemons answer, and are others than those in `old`."""
     wanted = [name for name in view.daemons if name in knobs.DAEMONS[1:] and only in (None, name)]
 
     def probe() -> Running | None:
+        logs.check()
         now = daemons.running()
         new = all(
             name in now.children and not (old and now.children[name] == old.children.get(name)) for name in wanted
@@ -162,11 +171,22 @@ def under_systemd() -> bool:
     return systemd.running() and systemd.show([SERVICE], "MainPID")[SERVICE].get("MainPID", "0") != "0"
 
 
+def start(view: View) -> None:
+    logs = daemons.Logs(view)
+    if systemd.running():
+        # A start would wait out the minute that the unit pauses after a failure.
+        systemd.systemctl("restart", SERVICE)
+    else:
+        command.run(["condor_master"])
+    remember(view, wait_until_up(view, logs))
+
+
 def restart_if_idle(view: View, whole: bool) -> bool:
     """Restart and wait, unless a job is in the way. This cancels any drain. Hold config.LOCK."""
     now = daemons.running()
     if running_jobs(now, schedd=whole):
         return False
+    logs = daemons.Logs(view)
     with closed(now) as empty:
         if not empty:
             return False
@@ -175,7 +195,8 @@ def restart_if_idle(view: View, whole: bool) -> bool:
         else:
             target = ["-master"] if whole else ["-daemon", "startd"]
             command.run(["condor_restart", "-fast", "-addr", daemons.address("MASTER"), *target])
-    remember(view, wait_until_up(view, now, None if whole else "STARTD"))
+    remember(view, wait_until_up(view, logs, now, None if whole else "STARTD"))
+    storage.remove(CLOSED)
     return True
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 
 from .. import command, files
@@ -84,6 +85,10 @@ def owned() -> list[str]:
     )
 
 
+def removal() -> list[File]:
+    return [File(path, secret=True) for path in owned()]
+
+
 def _secret(path: str, content: bytes) -> File:
     return File(path, content, mode=0o600, owner=(0, 0), secret=True)
 
@@ -117,8 +122,6 @@ def _obstacle(current: str, roles: Collection[str]) -> str | None:
         constraint = f'{GENERATION_ATTRIBUTE} != "{current}"'
         behind = sorted(ad["Machine"] for ad in bindings.query("Master", ["Machine"], constraint))
         return f"{', '.join(behind[:20])} still lack the new one" if behind else None
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         files.put(_secret(f"{folder}/token", files.read(f"{TOKENS}/{PREFIX}{current}").content or b""))
         env = {"_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY": folder, "_CONDOR_SEC_TOKEN_DIRECTORY": folder}

@@ -14,9 +14,10 @@ MAX_TYPES = 10
 UNLIMITED_RETIREMENT = 5 * 365 * 86400
 # While a smaller MEMORY waits for its restart, slots still offer the old amount. A partitionable slot then
 # hands out only its share of the new one, and a claim that has run a job gets no other.
-_MEMORY = "(($(MEMORY:TotalMemory)) - ($(RESERVED_MEMORY:0)))"
+_MEMORY = "(($(MEMORY:0)) - ($(RESERVED_MEMORY:0)))"
 WITHIN_MEMORY = (
-    f"MY.TotalMemory <= {_MEMORY} || (MY.DynamicSlot =?= true ? MY.TotalClaimRunTime =?= undefined : "
+    f"($(MEMORY:0)) <= 0 || MY.TotalMemory <= {_MEMORY} || "
+    "(MY.DynamicSlot =?= true ? MY.TotalClaimRunTime =?= undefined : "
     "MY.PartitionableSlot =?= true && "
     "MY.TotalSlotMemory - MY.Memory + ($(MODIFY_REQUEST_EXPR_REQUESTMEMORY:TARGET.RequestMemory)) <= "
     f"real(MY.TotalSlotMemory) * {_MEMORY} / MY.TotalMemory)"

@@ -8,8 +8,8 @@ argument_specs:
     options:
       htcondor_state:
         description: >-
-          V(absent) stops HTCondor and removes what the role wrote, and the package unless the role does not
-          install it. It refuses while jobs run or wait, and keeps the spool.
+          V(absent) stops HTCondor and removes what the role wrote, and the package if the role
+          installed it. It refuses while jobs run or wait, and keeps the spool.
         type: str
         choices: [present, absent]
         default: present
@@ -56,8 +56,8 @@ argument_specs:
         default: ""
       htcondor_install:
         description: >-
-          V(distribution), V(upstream) or V(none). V(auto) is the distribution's package on Debian and Ubuntu,
-          and upstream's on Enterprise Linux.
+          V(distribution), V(upstream) or V(none). V(auto) is the distribution's package, or upstream's on
+          Enterprise Linux, before Debian 13 and Ubuntu 24.04, and for a pinned version of 24 or later.
         type: str
         default: auto
       htcondor_version:
@@ -66,7 +66,7 @@ argument_specs:
         type: raw
         default: ""
       htcondor_mirror:
-        description: The address of a copy of the upstream repository.
+        description: The address of a copy of the upstream repository, whose source lists point at the copy.
         type: str
         default: ""
       htcondor_firewall:

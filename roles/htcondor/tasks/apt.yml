@@ -1,24 +1,14 @@
 ---
 - name: Add the upstream repository
-  when: htcondor_result.install.upstream
-  block:
-    - name: Fetch its key
-      ansible.builtin.get_url:
-        url: "{{ htcondor_result.install.key }}"
-        dest: /etc/apt/keyrings/paddock-htcondor.asc
-        force: true
-        mode: "0644"
-
-    - name: Write its source
-      ansible.builtin.copy:
-        dest: /etc/apt/sources.list.d/paddock-htcondor.sources
-        content: |
-          Types: deb
-          URIs: {{ htcondor_result.install.url }}
-          Suites: {{ htcondor_result.install.suite }}
-          Components: main
-          Signed-By: /etc/apt/keyrings/paddock-htcondor.asc
-        mode: "0644"
+  ansible.builtin.get_url:
+    url: "{{ htcondor_result.install[htcondor_part] }}"
+    dest: "{{ htcondor_result.install[htcondor_part ~ '_file'] }}"
+    force: true
+    mode: "0644"
+  loop: [key, repository]
+  loop_control:
+    loop_var: htcondor_part
+  when: "'repository' in htcondor_result.install"
 
 # The package would start HTCondor before it has its keys, and restart it over running jobs.
 - name: Install the package

@@ -1,22 +1,17 @@
 ---
-- name: Add the upstream repository
-  when: htcondor_result.install.upstream
-  block:
-    - name: Add EPEL, which has HTCondor's dependencies
-      ansible.builtin.dnf:
-        name: epel-release
-
-    - name: Write the repository's file
-      ansible.builtin.yum_repository:
-        name: paddock-htcondor
-        description: HTCondor
-        baseurl: "{{ htcondor_result.install.url }}"
-        gpgkey: "{{ htcondor_result.install.key }}"
-        gpgcheck: true
-        priority: "90"
+# The release package is what brings the repository's key.
+- name: Add the upstream repository and EPEL, which it needs
+  ansible.builtin.dnf:
+    name: "{{ htcondor_part }}"
+    allow_downgrade: true
+    disable_gpg_check: "{{ htcondor_part != 'epel-release' }}"
+  loop: [epel-release, "{{ htcondor_result.install.repository | default('') }}"]
+  loop_control:
+    loop_var: htcondor_part
+  when: "'repository' in htcondor_result.install"
 
 - name: Install the package
   ansible.builtin.dnf:
     name: "{{ htcondor_result.install.package }}"
     allow_downgrade: true
-    enablerepo: "{{ ['crb*', 'codeready-builder-*-rpms'] if htcondor_result.install.upstream else [] }}"
+    enablerepo: "{{ htcondor_result.install.enable | default([]) }}"

@@ -1,0 +1,3 @@
+---
+# Lab hosts have the same accounts, so jobs can run as their owners.
+htcondor_uid_domain: lab

@@ -1,0 +1,158 @@
+"""htcondor_config and htcondor_token, in a pool that was configured by hand."""
+
+import pytest
+import yaml
+
+from tests import docs
+from tests.lab import pool
+from tests.lab.host import Spec
+
+FOLDER = "/etc/condor/config.d"
+BY_HAND = """
+DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
+CONDOR_HOST = $(FULL_HOSTNAME)
+NUM_CPUS = 4
+ENABLE_RUNTIME_CONFIG = true
+ENABLE_PERSISTENT_CONFIG = true
+PERSISTENT_CONFIG_DIR = /etc/condor/persistent
+SETTABLE_ATTRS_ADMINISTRATOR = *
+"""
+SNAPSHOT = "find /etc/condor -name 'tokens.d' -prune -o -name '*.conf*' -type f -print | sort | xargs md5sum"
+
+
+@pytest.fixture(scope="module")
+def host(lab):
+    host = lab.up(cm=Spec(image="condor"))["cm"]
+    host.write(f"{FOLDER}/10-site", BY_HAND)
+    host.sh("mkdir /etc/condor/persistent")
+    return host
+
+
+def each(host, cases, module="htcondor_config", **options):
+    """The results of many calls, made in one play."""
+    tasks = [{f"paddock.batch.{module}": args, "ignore_errors": True} for args in cases]
+    return [entry["result"] for entry in host.lab.play(tasks, host.name, **options).results]
+
+
+def test_it_needs_no_daemon_and_mends_a_broken_file(host):
+    file = {"name": "60-a", "knobs": {"CLAIM_WORKLIFE": 600}}
+    first, second = each(host, [file, file])
+    assert (first["changed"], first["activation"], second["changed"]) == (True, "none", False)
+    host.sh(f"echo 'not a knob' >> {FOLDER}/60-a.conf")
+    assert host.module("htcondor_config", file)["changed"]
+    assert host.sh("condor_config_val CLAIM_WORKLIFE") == "600"
+    host.sh(f"rm {FOLDER}/60-a.conf; systemctl start condor")
+    pool.wait_for_workers(host, ["cm"])
+
+
+def test_bad_input_is_refused_by_name_and_changes_nothing(host):
+    host.write(f"{FOLDER}/90-late", "MATCH_TIMEOUT = 5\nPOLLING_INTERVAL = 5\nSTARTD.KILLING_TIMEOUT = 9\n")
+    host.write(f"{FOLDER}/70-theirs.conf", "A = 1\n")
+    host.sh("condor_config_val -startd -set 'MAX_CLAIM_ALIVES_MISSED = 3'")
+    host.sh("condor_config_val -startd -rset 'UNUSED_CLAIM_TIMEOUT = 77'")
+    before = host.sh(SNAPSHOT)
+    cases = {
+        "60-a.conf": {"content": "this is no statement"},
+        "line break": {"knobs": {"A": "1\nALLOW_WRITE = *"}},
+        "backslash": {"knobs": {"A": "1\\"}},
+        "START: '(Cpus > 1' is not a ClassAd": {"knobs": {"START": "(Cpus > 1"}},
+        "clause odd": {"start": {"odd": "a) || (b"}},
+        "RANK": {"content": "RANK = 1 # a note"},
+        "'soft' is ignored": {"knobs": {"CGROUP_MEMORY_LIMIT_POLICY": "soft"}},
+        "UPDATE_INTERVAL: '5m' is not a number": {"knobs": {"UPDATE_INTERVAL": "5m"}},
+        "neither true nor false": {"knobs": {"ENABLE_BACKFILL": "maybe"}},
+        "out of range": {"knobs": {"PRIORITY_HALFLIFE": -1}},
+        "is also a knob": {"attributes": {"Memory": 5}},
+        "90-late, line 1": {"knobs": {"MATCH_TIMEOUT": 60}},
+        "90-late sets POLLING_INTERVAL": {"knobs": {"POLLING_INTERVAL": 2}},
+        "90-late, line 3": {"knobs": {"KILLING_TIMEOUT": 60}},
+        ".config.STARTD.MAX_CLAIM_ALIVES_MISSED": {"knobs": {"MAX_CLAIM_ALIVES_MISSED": 9}},
+        "-runset UNUSED_CLAIM_TIMEOUT": {"knobs": {"UNUSED_CLAIM_TIMEOUT": 99}},
+        "is not Paddock's": {"name": "70-theirs", "state": "absent"},
+    }
+    for expected, result in zip(cases, each(host, [{"name": "60-a", **args} for args in cases.values()])):
+        assert expected in result.get("msg", ""), result
+    assert host.sh(SNAPSHOT) == before
+    host.sh(f"rm {FOLDER}/90-late {FOLDER}/70-theirs.conf")
+
+
+def test_check_mode_warns_of_a_misspelling_and_runs_no_command(host):
+    cases = [
+        {"knobs": {"CLAIM_WORKLIVE": 5, "MY_OWN_MACRO": 1}},
+        {"content": "include command : /usr/bin/touch /tmp/ran"},
+        {"knobs": {"LOCAL_CONFIG_FILE": "/usr/bin/touch /tmp/ran |"}},
+        {"knobs": {"NUM_CPUS": 6}},
+    ]
+    tasks = [{"paddock.batch.htcondor_config": {"name": "60-a", **args}} for args in cases]
+    play = host.lab.play(tasks, "cm", check=True)
+    output = " ".join(play.output.split())
+    assert "Did you mean CLAIM_WORKLIFE?" in output and "knob MY_OWN_MACRO" not in output
+    assert "was not validated" in output
+    assert play.values("activation") == ["reconfig", "none", "none", "restart"]
+    host.sh(f"test ! -e /tmp/ran; test ! -e {FOLDER}/60-a.conf")
+
+
+def test_clauses_join_the_sites_policy_in_any_order_and_leave_no_trace(host):
+    host.write("/etc/condor/condor_config.local", "START = TARGET.Site =!= false\nSTARTD_ATTRS = $(STARTD_ATTRS) X\n")
+    before = host.sh(SNAPSHOT)
+    texts = {"Path": "C:\\new\\", "Quoted": 'a\\"b" $(LOG) $$(X) $ENV(HOME) é #', "Digits": "007"}
+    other = {"name": "05-b", "start": {"owners": "TARGET.Other =!= false"}, "attributes": texts}
+    other["content"] = "\ufeffAAA @=end\r\n  one\r\n  two\r\n@end\r\n"
+    tasks = [*yaml.safe_load(docs.example("htcondor.md", "config")), {"paddock.batch.htcondor_config": other}]
+    assert host.lab.play(tasks * 2, "cm").values("activation") == ["reconfig", "reconfig", "none", "none"]
+    for name, text in {**texts, "Note": 'say "$(hi)"', "Row + 1": "8"}.items():
+        assert host.wait(f"condor_status -af '{name}' | grep -v undefined") == text
+    refused = [pool.submit(host, **{f"+{name}": "false"}) for name in ("Site", "Other")]
+    assert pool.output(host, pool.submit(host, "echo ran")) == "ran"
+    assert [pool.ad(host, job)["NumJobStarts"] for job in refused] == [0, 0]
+    pool.clear(host)
+    each(host, [{"name": name, "state": "absent"} for name in ("60-rack", "05-b")])
+    assert host.sh(SNAPSHOT) == before
+    assert host.sh("condor_config_val -startd START") == "TARGET.Site =!= false"
+
+
+def test_a_file_that_kills_the_startd_is_taken_back(host):
+    knobs = {"SLOT_TYPE_1": "cpus=999", "NUM_SLOTS_TYPE_1": 1, "NUM_SLOTS_TYPE_2": 1, "SLOT_TYPE_2": "cpus=-x"}
+    result = host.module("htcondor_config", {"name": "60-a", "knobs": knobs}, fails=True)
+    assert "startd" in result["msg"]
+    info = host.module("htcondor_info")
+    assert (info["slots"][0]["TotalSlotCpus"], info["restart_pending"]) == (4, False)
+    host.sh(f"test ! -e {FOLDER}/60-a.conf")
+
+
+def test_a_restart_does_not_cancel_somebodys_drain(host):
+    address = '"$(head -1 "$(condor_config_val STARTD_ADDRESS_FILE)")"'
+    host.sh(f"condor_drain -reason repairs {address}")
+    file = {"name": "60-a", "knobs": {"NUM_CPUS": 6}}
+    result = host.module("htcondor_config", file)
+    assert (result["activation"], result["restart_knobs"]) == ("restart", ["NUM_CPUS"])
+    host.sh(f"condor_drain -cancel {address}")
+    result = host.module("htcondor_config", file)
+    assert (result["changed"], result["restarted"], result["restart_pending"]) == (True, True, False)
+    host.wait("condor_status -af TotalCpus | grep -x 6.0")
+
+
+def test_a_token_works_and_is_replaced_only_when_its_grant_changes(host):
+    (task,) = yaml.safe_load(docs.example("htcondor.md", "token"))
+    args = task["paddock.batch.htcondor_token"]
+    ping = "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS condor_ping -type schedd WRITE"
+    play = host.lab.play([task, task], "cm", extra=["-vvv"])
+    assert play.values("changed") == [True, False]
+    assert host.sh("cat .condor/tokens.d/pool", user="alice").rpartition(".")[2] not in play.output
+    assert "succeeded as alice@" in host.sh(ping, user="alice")
+    assert host.sh("stat -c '%U %a' ~alice/.condor/tokens.d/pool") == "alice 600"
+    given = host.sh("condor_token_create -identity bob@cm")
+    cases = [
+        {**args, "authorizations": "read"},
+        {"name": "pool", "owner": "bob", "token": f"{given}\r\n"},
+        {**args, "key": "nope"},
+        {"name": "pool", "owner": "bob", "directory": "/etc/condor", "token": given},
+    ]
+    narrowed, installed, keyless, outside = each(host, cases, "htcondor_token")
+    assert narrowed["changed"] and "succeeded" not in host.run(ping, user="alice").stdout
+    assert installed["identity"] == "bob@cm" and "succeeded as bob@" in host.sh(ping, user="bob")
+    assert "no signing key" in keyless["msg"] and "Permission denied" in outside["msg"]
+    assert [result["changed"] for result in each(host, [{**args, "state": "absent"}] * 2, "htcondor_token")] == [
+        True,
+        False,
+    ]
