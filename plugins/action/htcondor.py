@@ -6,11 +6,10 @@ import ipaddress
 import re
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..module_utils import values
 from ..module_utils.errors import PaddockError
 from ..module_utils.htcondor import credentials, declaration, security
+from ..plugin_utils.bundle import BundleAction
 
 SHORT_SECRET = 16
 
@@ -33,21 +32,10 @@ def _secret(given: object) -> str:
     return str(given).removeprefix("\ufeff").strip()
 
 
-class ActionModule(ActionBase):
-    _supports_check_mode = True
-
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        try:
-            return self._converge(dict(self._task.args), task_vars or {})
-        except PaddockError as error:
-            return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
-
-    def _converge(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+class ActionModule(BundleAction):
+    def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         def call(**more: Any) -> dict[str, Any]:
-            return self._execute_module("paddock.batch.htcondor", {**args, **more}, task_vars=task_vars)
+            return self.execute("paddock.batch.htcondor", {**args, **more}, task_vars)
 
         given, secured, name = args.pop("secret", None), args.pop("security", True), args.pop("host_name", None)
         if args.get("state") == "absent":
@@ -61,6 +49,8 @@ class ActionModule(ActionBase):
             args["managers"] = [self._address(each, task_vars) for each in managers]
             # Two negotiators would hand out the same slots.
             args["negotiator"] = host not in managers[1:]
+        if str(secured).strip().lower() == "keep":
+            return call(security="keep")
         if not values.boolean(secured, "htcondor_security"):
             return call()
         secret = _secret(given)

@@ -24,7 +24,7 @@ options:
     type: raw
   security:
     description: The role's C(htcondor_security).
-    type: bool
+    type: raw
     default: true
   secret:
     description: The role's C(htcondor_secret).
@@ -140,12 +140,8 @@ restart_pending:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.common import respawn
-
 from ..module_utils import entry
 from ..module_utils.htcondor import host
-from ..module_utils.htcondor.respawn import with_bindings
 from ..module_utils.outcome import Outcome
 
 RAW = (
@@ -153,30 +149,30 @@ RAW = (
     *("attributes", "health_checks", "start", "knobs", "content"),
 )
 
-
-def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
-    return host.absent(outcome) if params["state"] == "absent" else host.present(params, outcome)
-
-
-def main() -> None:
-    on, off = {"type": "bool", "default": True}, {"type": "bool", "default": False}
-    options = {
+ON, OFF = {"type": "bool", "default": True}, {"type": "bool", "default": False}
+SPEC = {
+    "argument_spec": {
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         "secret": {"type": "raw", "no_log": True},
         "credentials": {"type": "dict", "no_log": True},
         "allow_read": {"type": "raw", "default": ["*"]},
         "install": {"type": "str", "default": "auto"},
+        "security": {"type": "raw", "default": True},
         "started": {"type": "raw", "default": "auto"},
-        "retire_old_keys": {**off, "no_log": False},
-        **dict.fromkeys(("security", "firewall", "restart", "require_cgroups", "negotiator"), on),
-        **dict.fromkeys(("gpus", "confirm_name"), off),
+        "retire_old_keys": {**OFF, "no_log": False},
+        **dict.fromkeys(("firewall", "restart", "require_cgroups", "negotiator"), ON),
+        **dict.fromkeys(("gpus", "confirm_name"), OFF),
         **{name: {"type": "str"} for name in ("host_name", "uid_domain", "mirror")},
         **{name: {"type": "raw"} for name in RAW},
-    }
-    module = AnsibleModule(options, supports_check_mode=True)
-    with_bindings(respawn)
-    entry.run(module, work)
+    },
+    "supports_check_mode": True,
+}
+NEEDS = "htcondor2"
+
+
+def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    return host.absent(outcome) if params["state"] == "absent" else host.present(params, outcome)
 
 
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work, NEEDS)

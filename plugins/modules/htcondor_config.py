@@ -85,14 +85,21 @@ jobs_at_stake:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.common import respawn
-
 from ..module_utils import entry
 from ..module_utils.htcondor import config, configfile, knobs
 from ..module_utils.htcondor.clauses import Clauses
-from ..module_utils.htcondor.respawn import with_bindings
 from ..module_utils.outcome import Outcome
+
+SPEC = {
+    "argument_spec": {
+        "name": {"type": "str", "required": True},
+        **{name: {"type": "raw"} for name in ("knobs", "attributes", "start", "content")},
+        "restart": {"type": "bool", "default": True},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    },
+    "supports_check_mode": True,
+}
+NEEDS = "htcondor2"
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -109,17 +116,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
         return {"path": owned.path, **config.apply([owned], outcome, params["restart"])}
 
 
-def main() -> None:
-    options = {
-        "name": {"type": "str", "required": True},
-        **{name: {"type": "raw"} for name in ("knobs", "attributes", "start", "content")},
-        "restart": {"type": "bool", "default": True},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    }
-    module = AnsibleModule(options, supports_check_mode=True)
-    with_bindings(respawn)
-    entry.run(module, work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work, NEEDS)

@@ -86,13 +86,16 @@ restart_reasons:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.common import respawn
-
 from ..module_utils import entry, values
 from ..module_utils.htcondor import info
-from ..module_utils.htcondor.respawn import with_bindings
 from ..module_utils.outcome import Outcome
+
+USUAL = ["CONDOR_HOST", "DAEMON_LIST", "NUM_CPUS", "MEMORY", "BASE_CGROUP", "START"]
+SPEC = {
+    "argument_spec": {"knobs": {"type": "raw", "default": USUAL}, "attributes": {"type": "raw"}},
+    "supports_check_mode": True,
+}
+NEEDS = "htcondor2"
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -100,13 +103,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     return info.gather(knobs, attributes, outcome.warnings)
 
 
-def main() -> None:
-    usual = ["CONDOR_HOST", "DAEMON_LIST", "NUM_CPUS", "MEMORY", "BASE_CGROUP", "START"]
-    options = {"knobs": {"type": "raw", "default": usual}, "attributes": {"type": "raw"}}
-    module = AnsibleModule(options, supports_check_mode=True)
-    with_bindings(respawn)
-    entry.run(module, work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work, NEEDS)

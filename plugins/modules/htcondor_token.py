@@ -87,14 +87,12 @@ expires:
   returned: when present
 """
 
-from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import entry
 from ..module_utils.htcondor import tokenfile
 
-
-def main() -> None:
-    options = {
+SPEC = {
+    "argument_spec": {
         "name": {"type": "str", "required": True},
         "identity": {"type": "str"},
         "authorizations": {"type": "raw"},
@@ -104,15 +102,12 @@ def main() -> None:
         "owner": {"type": "str", "default": "root"},
         "directory": {"type": "path"},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    }
-    module = AnsibleModule(
-        options,
-        mutually_exclusive=[("token", other) for other in ("identity", "authorizations", "lifetime", "key")],
-        required_if=[("state", "present", ("identity", "token"), True)],
-        supports_check_mode=True,
-    )
-    entry.run(module, tokenfile.converge)
-
+    },
+    "mutually_exclusive": [("token", other) for other in ("identity", "authorizations", "lifetime", "key")],
+    "required_if": [("state", "present", ("identity", "token"), True)],
+    "supports_check_mode": True,
+}
+work = tokenfile.converge
 
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work)

@@ -64,7 +64,7 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(host):
         "out of range": {"knobs": {"PRIORITY_HALFLIFE": -1}},
         "is also a knob": {"attributes": {"Memory": 5}},
         "90-late, line 1": {"knobs": {"MATCH_TIMEOUT": 60}},
-        "90-late sets POLLING_INTERVAL": {"knobs": {"POLLING_INTERVAL": 2}},
+        "sets POLLING_INTERVAL = 5": {"knobs": {"POLLING_INTERVAL": 2}},
         "90-late, line 3": {"knobs": {"KILLING_TIMEOUT": 60}},
         ".config.STARTD.MAX_CLAIM_ALIVES_MISSED": {"knobs": {"MAX_CLAIM_ALIVES_MISSED": 9}},
         "-runset UNUSED_CLAIM_TIMEOUT": {"knobs": {"UNUSED_CLAIM_TIMEOUT": 99}},
@@ -104,7 +104,7 @@ def test_clauses_join_the_sites_policy_in_any_order_and_leave_no_trace(host):
         assert host.wait(f"condor_status -af '{name}' | grep -v undefined") == text
     refused = [pool.submit(host, **{f"+{name}": "false"}) for name in ("Site", "Other")]
     assert pool.output(host, pool.submit(host, "echo ran")) == "ran"
-    assert [pool.ad(host, job)["NumJobStarts"] for job in refused] == [0, 0]
+    assert not any("JobStartDate" in pool.ad(host, job) for job in refused)
     pool.clear(host)
     each(host, [{"name": name, "state": "absent"} for name in ("60-rack", "05-b")])
     assert host.sh(SNAPSHOT) == before
@@ -112,9 +112,9 @@ def test_clauses_join_the_sites_policy_in_any_order_and_leave_no_trace(host):
 
 
 def test_a_file_that_kills_the_startd_is_taken_back(host):
-    knobs = {"SLOT_TYPE_1": "cpus=999", "NUM_SLOTS_TYPE_1": 1, "NUM_SLOTS_TYPE_2": 1, "SLOT_TYPE_2": "cpus=-x"}
+    knobs = {"SLOT_TYPE_1": "cpus=999", "NUM_SLOTS_TYPE_1": 1}
     result = host.module("htcondor_config", {"name": "60-a", "knobs": knobs}, fails=True)
-    assert "startd" in result["msg"]
+    assert "startd exited" in result["msg"]
     info = host.module("htcondor_info")
     assert (info["slots"][0]["TotalSlotCpus"], info["restart_pending"]) == (4, False)
     host.sh(f"test ! -e {FOLDER}/60-a.conf")

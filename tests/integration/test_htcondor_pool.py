@@ -41,11 +41,16 @@ def test_a_job_runs_under_the_declared_group_in_a_slot_sized_from_it(cm, ep1):
 def test_a_second_run_makes_one_call_changes_nothing_and_shows_no_secret(lab, cm, ep1):
     play = lab.play(ROLE, extra=["-vvv"])
     assert not play.changed
-    assert play.output.count("Using module file") == 2
+    assert sum("activation" in entry["result"] for entry in play.results) == 2
     secret = (lab.folder / "secret").read_text()
     token = ep1.sh("tail -qn1 /etc/condor/tokens.d/paddock-*")
     assert secret not in play.output and token.rpartition(".")[0][:60] not in play.output
     assert ep1.run(f"grep -rlF -e '{secret}' /etc /var/lib/paddock /run/paddock /root").stdout == ""
+
+
+def test_enrolled_hosts_need_no_secret(lab, cm):
+    assert not lab.play(ROLE, variables={"htcondor_security": "keep", "htcondor_secret": ""}).changed
+    assert "htcondor_secret is not set" in apply(cm, {"htcondor_secret": ""}, fails=True)["msg"]
 
 
 def test_a_worker_holds_no_pool_key_and_speaks_only_for_itself(cm, ep1):
@@ -84,7 +89,7 @@ def test_a_busy_worker_keeps_its_job_through_every_change(lab, cm, ep1):
 
     too_large = pool.submit(cm, "true", request_memory=640)
     assert pool.output(cm, pool.submit(cm, "echo fits", request_memory=512)) == "fits"
-    assert pool.ad(cm, too_large)["NumJobStarts"] == 0
+    assert "JobStartDate" not in pool.ad(cm, too_large)
     cm.sh(f"condor_rm {too_large}")
 
     ep1.sh("dpkg --install /srv/debs/condor_*.deb")
@@ -93,7 +98,7 @@ def test_a_busy_worker_keeps_its_job_through_every_change(lab, cm, ep1):
     refusals = lab.play(ROLE, variables={"htcondor_state": "absent"}, fails=True).values("msg")
     assert sum(running in message for message in refusals) == 2
     assert running in apply(ep1, {"htcondor_roles": ["submit"]}, fails=True)["msg"]
-    assert pool.wait(cm, job, "running")["NumJobStarts"] == 1
+    assert pool.wait(cm, job, "running")["NumShadowStarts"] == 1
 
     pool.clear(cm)
     ep1.wait("! pgrep condor_starter")
@@ -120,7 +125,7 @@ def test_the_manuals_worker(cm, ep1):
     guest, job = pool.submit(cm, "true", user="bob"), pool.submit(cm, "echo healthy")
     ep1.sh("rm /tmp/broken")
     assert pool.output(cm, job) == "healthy"
-    assert pool.ad(cm, guest)["NumJobStarts"] == 0
+    assert "JobStartDate" not in pool.ad(cm, guest)
     pool.clear(cm)
     too_many = {"htcondor_slots": [{"count": 9, "cpus": 1}]}
     assert "need 9 of cpus" in apply(ep1, too_many, fails=True)["msg"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,21 +13,20 @@ from .classads import new_syntax
 Ad = dict[str, Any]
 
 
-def _import() -> tuple[Any, Any]:
+def _import(name: str) -> Any:
+    """Importing htcondor2 reads the configuration, and ends the process if that does not parse."""
     try:
-        import classad2
-        import htcondor2
+        return importlib.import_module(name)
     except ImportError as error:
         raise PaddockError(
             f"This Python lacks HTCondor's bindings ({error}). They come with HTCondor 23.4 and later."
         ) from error
-    return htcondor2, classad2
 
 
 @contextlib.contextmanager
 def calling(purpose: str) -> Iterator[tuple[Any, Any]]:
     """Yield (htcondor2, classad2). Which exceptions they raise differs from one version to the next."""
-    modules = _import()
+    modules = _import("htcondor2"), _import("classad2")
     try:
         yield modules
     except PaddockError:
@@ -42,7 +42,7 @@ def reload_config() -> None:
 
 
 def is_expression(text: str) -> bool:
-    classad = _import()[1]
+    classad = _import("classad2")
     try:
         classad.ExprTree(new_syntax(text))
     except Exception:
@@ -51,8 +51,9 @@ def is_expression(text: str) -> bool:
 
 
 def evaluate(text: str) -> Any:
-    with calling(f"evaluate {text}") as (_, classad):
-        return _plain(classad.ExprTree(new_syntax(text)).eval(), classad)
+    """None if it is undefined, an error or no expression at all."""
+    classad = _import("classad2")
+    return _plain(classad.ExprTree(new_syntax(text)).eval(), classad) if is_expression(text) else None
 
 
 def _plain(value: Any, classad: Any) -> Any:
@@ -70,11 +71,12 @@ def _plain(value: Any, classad: Any) -> Any:
 def query(kind: str, projection: Sequence[str] = (), constraint: str = "true", address: str | None = None) -> list[Ad]:
     """Ads of one AdType from the collector, or straight from the startd at `address`.
 
-    Undefined is None, and an expression is its text.
+    Undefined is None, and an expression is its text. Attributes are spelt as in the projection.
     """
     with calling(f"query {address or 'the collector'}") as (htcondor, classad):
         ads = htcondor.Collector(address).query(getattr(htcondor.AdType, kind), constraint, list(projection))
-        return [_plain(ad, classad) for ad in ads]
+        asked = {name.lower(): name for name in projection}
+        return [{asked.get(key.lower(), key): _plain(ad[key], classad) for key in ad} for ad in ads]
 
 
 def _location(classad: Any, htcondor: Any, address: str) -> Any:

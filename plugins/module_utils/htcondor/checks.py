@@ -65,10 +65,9 @@ def types(view: View, config: ConfigFile, known: Collection[str]) -> None:
         kind, _, limits = expected.get(knob, "").partition(" ")
         if kind not in ("INT", "LONG", "DOUBLE", "BOOL") or knobs.LOOSELY_TYPED.fullmatch(knob):
             continue
-        parsed = bindings.is_expression(setting.value)
-        # Some of these knobs are evaluated against an ad, so only a lone word is known to be wrong.
-        value = bindings.evaluate(setting.value) if parsed else None
-        if parsed and value is None and not re.fullmatch(r"\w+", setting.value):
+        value = bindings.evaluate(setting.value)
+        # Some of these knobs are evaluated against an ad, so of expressions only a lone word is known to be wrong.
+        if value is None and bindings.is_expression(setting.value) and not re.fullmatch(r"\w+", setting.value):
             continue
         if not isinstance(value, (int, float)):
             mend = "is neither true nor false." if kind == "BOOL" else "is not a number. Write it without a unit."

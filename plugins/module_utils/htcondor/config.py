@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import command, files, storage
+from .. import files, storage
 from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome, transaction
@@ -102,9 +102,8 @@ def _shows(view: View, knob: str, logs: daemons.Logs) -> bool:
         "<Environment>": f"Take _CONDOR_{knob} out of the service's environment",
     }
     if setting.source in mends:
-        raise daemons.Final(
-            f"{knob} would have no effect: the {daemon} has {setting.raw} from {setting.source}. {mends[setting.source]}."
-        )
+        found = f"the {daemon} has {setting.raw} from {setting.source}"
+        raise daemons.Final(f"{knob} would have no effect: {found}. {mends[setting.source]}.")
     return False
 
 
@@ -123,7 +122,7 @@ def _revive() -> None:
         daemons.reconfig(master)
         with contextlib.suppress(PaddockError):
             for name in set(view.daemons).intersection(knobs.DAEMONS[1:]) - set(daemons.running().children):
-                command.run(["condor_on", "-addr", daemons.address("MASTER"), "-daemon", name.lower()])
+                daemons.turn_on(name)
             restart.wait_until_up(view, logs)
     storage.remove(RECONFIG_OWED)
 

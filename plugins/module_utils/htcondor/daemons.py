@@ -77,7 +77,9 @@ def running() -> Running:
     children = {full.get(each.name, each.name): each for each in processes if master and each.parent == master.pid}
     startd = children.get("STARTD")
     starters = [each for each in processes if startd and each.parent == startd.pid and each.name == "STARTER"]
-    return Running(master, children, len(starters))
+    # At each start and reconfig, the startd runs one just to ask what it can do.
+    probes = [each for each in starters if "-classad" in (kernel.read(f"/proc/{each.pid}/cmdline") or "-classad")]
+    return Running(master, children, len(starters) - len(probes))
 
 
 class Final(PaddockError):
@@ -130,10 +132,10 @@ def live(subsystem: str, knob: str) -> Setting:
     if done.returncode and "Not defined" in done.stderr:
         return Setting(knob, "", "", parser.DEFAULT)
     source = re.search(r"(?m)^ # at: ([^,\n]*)", done.stdout)
-    raw = re.search(r"(?ms)^ # raw: \S+ (?:@=(\w+)\n(.*?)@\1$|=(.*?)(?=^ # \w+:|\Z))", done.stdout)
+    raw = re.search(r"(?ms)^ # raw:[\s#]*\S+ =(.*?)(?=^ # \w+:|\Z)", done.stdout)
     if done.returncode or not (source and raw):
         raise PaddockError(f"The {subsystem.lower()} does not answer: {' '.join(done.stderr.split())}")
-    return Setting(knob, " ".join(re.sub(r"(?m)^ #", "", raw[2] or raw[3] or "").split()), "", source[1])
+    return Setting(knob, " ".join(re.sub(r"(?m)^ #", "", raw[1]).split()), "", source[1])
 
 
 class Logs:
@@ -153,6 +155,10 @@ class Logs:
 
 def _size(path: str) -> int:
     return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def turn_on(subsystem: str) -> None:
+    command.run(["condor_on", "-addr", address("MASTER"), "-daemon", subsystem.lower()])
 
 
 def reconfig(master: Process) -> None:

@@ -53,8 +53,9 @@ class Declaration:
         return [ConfigFile(DEFAULTS, defaults), self.main]
 
 
-def parse(params: Mapping[str, Any]) -> Declaration:
-    roles, given = parse_roles(params["roles"]), params["credentials"]
+def parse(params: Mapping[str, Any], given: Mapping[str, str] | None) -> Declaration:
+    """`given` are the host's credentials, if security is Paddock's."""
+    roles = parse_roles(params["roles"])
     overrides = knobs.parse(params["knobs"], "htcondor_knobs")
     listed = [ROLES[role] for role in roles] + ["NEGOTIATOR"] * ("manager" in roles and params["negotiator"])
     own: dict[str, object] = {"DAEMON_LIST": " ".join(["$(DAEMON_LIST)", *listed])}

@@ -37,7 +37,8 @@ UNFINISHED = "JobStatus != 3 && JobStatus != 4"
 
 
 def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
-    declared = declaration.parse(params)
+    kept = security.held(ConfigFile(declaration.MAIN).path) if params["security"] == "keep" else None
+    declared = declaration.parse(params, kept or params["credentials"])
     source = values.choice(params["install"], "htcondor_install", SOURCES)
     wanted, installed = packages.parse_version(params["version"]), packages.version()
     result: dict[str, Any] = {"version": installed, "roles": declared.roles}
@@ -91,7 +92,7 @@ def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, out
         ]
         for folder in (KEYS, TOKENS) if parser.installed() and not outcome.check else ():
             os.makedirs(folder, 0o700, exist_ok=True)
-    else:
+    elif params["security"] != "keep":
         extras += security.removal()
     sizes = sizing.defaults(outcome.warnings) if executes else {}
     result = config.apply(declared.files(sizes), outcome, params["restart"], extras, guard)

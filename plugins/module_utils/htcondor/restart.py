@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -192,9 +194,14 @@ def restart_if_idle(view: View, whole: bool) -> bool:
             return False
         if whole and under_systemd():
             systemd.systemctl("restart", SERVICE)
+        elif whole:
+            command.run(["condor_restart", "-fast", "-addr", daemons.address("MASTER"), "-master"])
         else:
-            target = ["-master"] if whole else ["-daemon", "startd"]
-            command.run(["condor_restart", "-fast", "-addr", daemons.address("MASTER"), *target])
+            # The master starts it again in any case, but only after a pause that grows with each exit.
+            startd = now.children["STARTD"]
+            os.kill(startd.pid, signal.SIGQUIT)
+            daemons.wait(lambda: not os.path.exists(f"/proc/{startd.pid}"), "the startd to stop")
+            daemons.turn_on("STARTD")
     remember(view, wait_until_up(view, logs, now, None if whole else "STARTD"))
     storage.remove(CLOSED)
     return True

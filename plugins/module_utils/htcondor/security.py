@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 
-from .. import command, files
+from .. import command, files, kernel
 from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome
@@ -83,6 +84,17 @@ def owned() -> list[str]:
     return sorted(
         path for stem in (f"{KEYS}/{PREFIX}", f"{TOKENS}/{PREFIX}", f"{SEED}-") for path in glob.glob(f"{stem}*")
     )
+
+
+def held(config_path: str) -> dict[str, str]:
+    """What knobs() needs, from the credentials that an earlier run left. The keys are not read."""
+    found = re.search(rf'(?m)^{GENERATION_ATTRIBUTE} = "(\w+)"', kernel.read(config_path) or "")
+    token = (kernel.read(f"{TOKENS}/{PREFIX}{found[1]}") or "").rpartition("\n")[2] if found else ""
+    if "sub" not in tokens.claims(token):
+        raise PaddockError(
+            "This host has no token to keep. Apply the role once from a controller that has htcondor_secret."
+        )
+    return {"token": token, **({"pool_key": ""} if os.path.exists(f"{KEYS}/{tokens.claims(token)['kid']}") else {})}
 
 
 def removal() -> list[File]:

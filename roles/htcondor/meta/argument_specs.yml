@@ -28,8 +28,8 @@ argument_specs:
       htcondor_security:
         description: >-
           Whether to set up token security. V(false) leaves keys, tokens and the C(SEC_*) and C(ALLOW_*) knobs
-          to other tools.
-        type: bool
+          to other tools. V(keep) goes on with the keys that an earlier run left, and needs no secret.
+        type: raw
         default: true
       htcondor_secret:
         description: The pool's one secret, from which all keys are derived. It stays on the controller.
