@@ -10,16 +10,16 @@ from ..plugins.module_utils.status import host, wording
 from ..plugins.module_utils.status.wording import size
 from . import output
 
-GROUP_COLUMNS = ("GROUP", "MEMORY", "CACHE", "LIMIT", "USED", "CPUS", "CPU MAX", "CPU SECONDS", "PIDS", "PIDS MAX")
+GROUP_COLUMNS = ("GROUP", "MEMORY", "CACHE", "LIMIT", "USED", "CPUS", "CPU MAX", "CPU TIME", "PIDS", "PIDS MAX")
 
 
 def _group_row(group: Mapping[str, Any]) -> list[object]:
-    share, seconds = wording.fullness(group), group["cpu_seconds"]
+    share = wording.fullness(group)
     return [
         group["path"],
         *map(size, (group["unreclaimable_bytes"], wording.cache(group), group["memory_max"])),
         None if share is None else f"{share:.0%}",
-        *(group["cpus"], group["cpu_max"], None if seconds is None else round(seconds)),
+        *(group["cpus"], group["cpu_max"], wording.cpu_time(group["cpu_seconds"])),
         *(group["pids"], group["pids_max"]),
     ]
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .. import values
 
 NEAR_LIMIT = 0.9
+DAY = 86400
 
 
 class Concern(NamedTuple):
@@ -24,6 +25,10 @@ def size(amount: int | None) -> str:
 
 def moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
+
+
+def cpu_time(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:.0f}s" if seconds < 7200 else f"{seconds / 3600:,.0f}h"
 
 
 def count(number: int, noun: str) -> str:
@@ -84,3 +89,6 @@ def concerns(status: Mapping[str, Any]) -> Iterator[Concern]:
             yield Concern("restart", f"{group['path']}: memory_max {limit} waits for jobs that were promised more.")
         if (fullness(group) or 0) >= NEAR_LIMIT:
             yield Concern("memory", f"{group['path']} is above {NEAR_LIMIT:.0%} of its memory limit.")
+    # A job that passes its own limit is routine. One that dies of its neighbours is not.
+    if any(oom["cause"] in ("host", "parent") and oom["time"] > status["time"] - DAY for oom in status["ooms"] or ()):
+        yield Concern("memory", "The host, or a group that jobs share, ran out of memory within the last day.")

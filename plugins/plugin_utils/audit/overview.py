@@ -13,7 +13,7 @@ from .report import VERDICTS
 T = TypeVar("T")
 Hosts = Mapping[str, Mapping[str, Any]]
 MAX_OOMS = 200
-MAX_FULLEST = 10
+MAX_FULLEST = 6
 
 
 class Drift(NamedTuple):

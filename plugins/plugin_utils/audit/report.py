@@ -53,7 +53,7 @@ def host(probe: Result, results: Mapping[str, Result], failed: Result | None) ->
     concerns = [concern._asdict() for concern in wording.concerns(status)] if status else []
     lost = next((result for result in (probe, *results.values()) if result.get("unreachable")), None)
     error = _message(lost or failed or probe) if lost or failed or not status else None
-    applies = (lost, error, drift, concerns or (status and status["ooms"]), True)
+    applies = (lost, error, drift, concerns, True)
     return {
         "verdict": next(verdict for verdict, holds in zip(VERDICTS, applies) if holds),
         "error": error,
