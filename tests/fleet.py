@@ -31,9 +31,18 @@ def status(**parts):
         "1": [{"owner": "shared", "cpus": "32-61,96-125"}, {"owner": "cache", "cpus": "62-63,126-127"}],
     }
     return {
-        **{"format": 1, "time": NOW, "name": "ep", "bundle": "0123456789abcdef", "memory_bytes": 512 * G},
-        **{"cgroup_mode": "v2", "daemons": ["master", "startd"], "schedd": None, "submit": None},
-        **{"errors": {}, "ooms": [], "restarts": []},
+        "format": 1,
+        "time": NOW,
+        "name": "ep",
+        "bundle": "0123456789abcdef",
+        "memory_bytes": 512 * G,
+        "cgroup_mode": "v2",
+        "daemons": ["master", "startd"],
+        "schedd": None,
+        "submit": None,
+        "errors": {},
+        "ooms": [],
+        "restarts": [],
         "groups": [group("batch", 460 * G), group("batch/condor"), group("batch/tasks", 16 * G)],
         "cpus": {"nodes": nodes, "problems": []},
         "startd": startd(),
@@ -77,7 +86,7 @@ def _host(number, chance):
     if number % 333 == 4:
         parts["agents"] = [agent("paddock-oomwatch.service", healthy=False)]
     if number % 13 == 4:
-        text = f"The kernel killed python3 (pid 4242) in batch/condor/slot1_7 (job {number}.0 of alice): it hit its own limit."
+        text = f"The kernel killed python3 (pid 4242) in slot1_7 (job {number}.0 of alice): it hit its own limit."
         parts["ooms"] = [{"time": NOW - chance.randrange(86400), "cause": "own", "text": text} for _ in range(5)]
     failed = {"msg": "batch/tasks: owner: there is no user airflow."} if number % 250 == 0 else None
     return report.host({"status": status(**parts)}, results, failed)

@@ -100,14 +100,14 @@ def test_text_from_jobs_and_hosts_stays_text():
             "name": text,
         }
         results = {"htcondor": {**fleet.changed(text, text, "other"), "warnings": [text]}}
-        hosts = {text: entry(results, {"msg": text}, **parts), "z": report.host({**LOST, "msg": text}, {}, None)}
+        hosts = {text[:30]: entry(results, {"msg": text}, **parts), "z": report.host({**LOST, "msg": text}, {}, None)}
         return report.fleet(hosts, 0)
 
     plain, awkward = (Page(writing.page(everywhere(text))) for text in ("/plain/", AWKWARD))
     assert [(tag, list(names)) for tag, names in awkward.tags] == [(tag, list(names)) for tag, names in plain.tags]
     shown = AWKWARD.replace("\x1b", r"\x1b").replace("\u202e", r"\u202e").replace("\udcff", r"\udcff")
     assert f"Offline: {shown}" in awkward.text
-    terminal = "\n".join(command.sections(everywhere(AWKWARD)["hosts"][AWKWARD]["status"]))
+    terminal = "\n".join(command.sections(everywhere(AWKWARD)["hosts"][AWKWARD[:30]]["status"]))
     assert shown in terminal
     assert terminal.replace("\n", "").isprintable()
 
@@ -150,8 +150,11 @@ def test_a_startd_is_summed_over_its_slots():
     common = {"Draining": True, "DrainReason": "kernel", "PaddockHealthy_disk": True}
     slots = [{"Cpus": 5, **common}, {"Cpus": 3, "GlobalJobId": "cm#1.0#1", **common}]
     assert condor.summarize(slots, ["disk", "silent"]) == {
-        **{"cpus": 8, "busy_cpus": 3, "jobs": 1},
-        **{"drains": [{"kind": "draining", "reason": "kernel"}], "failing_checks": ["silent"]},
+        "cpus": 8,
+        "busy_cpus": 3,
+        "jobs": 1,
+        "drains": [{"kind": "draining", "reason": "kernel"}],
+        "failing_checks": ["silent"],
     }
 
 
