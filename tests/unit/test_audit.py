@@ -95,7 +95,7 @@ def test_text_from_jobs_and_hosts_stays_text():
             "cpus": {"nodes": {"0": [{"owner": text, "cpus": "0"}]}, "problems": [text]},
             "startd": fleet.startd(drains=[{"kind": "offline", "reason": text}], failing_checks=[text]),
             "restarts": [{"service": text, "reason": text}],
-            "submit": {"healthy": False, "text": text},
+            "submit": {"healthy": False, "text": text, "restart_pending": [text]},
             "errors": {"schedd": text},
             "name": text,
         }

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from .. import command
+from ..defrag import startd as marks
 from ..errors import PaddockError
 from ..htcondor import daemons, health
 
 TIMEOUT = 20
 SLOT = (
-    *("Cpus", "GlobalJobId", "Draining", "DrainReason"),
+    *("Cpus", "GlobalJobId", "Draining", "DrainReason", *marks.MARK),
     *("PaddockOffline", "PaddockOfflineReason", "PaddockMaintenance", "PaddockMaintenanceReason"),
 )
 QUEUE = {"running": "TotalRunningJobs", "idle": "TotalIdleJobs", "held": "TotalHeldJobs"}
@@ -40,6 +42,8 @@ def _drains(slot: dict[str, Any]) -> dict[str, Any]:
         found["offline"] = slot.get("PaddockOfflineReason")
     if stage := slot.get("PaddockMaintenance"):
         found[f"maintenance {stage}"] = slot.get("PaddockMaintenanceReason")
+    if mark := marks.mark_of({name.lower(): value for name, value in slot.items()}, time.time()):
+        found["defrag"] = f"making room for a job of {mark.shape.cpus} CPUs"
     return found
 
 

@@ -5,16 +5,22 @@ from __future__ import annotations
 import glob
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from .. import bundle, kernel, systemd, values
+from .. import bundle, cpulist, kernel, systemd, values
 from ..cgroup import hierarchy, info, record, services
+from ..cpuset import view
+from ..drmaa import record as drmaa_record
 from ..errors import PaddockError
 from ..htcondor import daemons, knobs, parser, restart
+from ..oom import history
+from ..oom import state as oomwatch
 from . import condor
 
 FORMAT = 1
+RECENT_OOMS = 20
+RECENT_SECONDS = 7 * 86400
 
 
 def _groups() -> list[dict[str, Any]]:
@@ -34,6 +40,42 @@ def _groups() -> list[dict[str, Any]]:
     return rows
 
 
+def cpu_map(described: Mapping[str, Any]) -> dict[str, Any]:
+    """Lists for each node and owner, since an entry for each CPU would be most of a large audit."""
+    nodes: dict[int, dict[str, list[int]]] = {}
+    for cpu in described["cpus"]:
+        nodes.setdefault(cpu["node"], {}).setdefault(cpu["owner"], []).append(cpu["id"])
+    return {
+        "nodes": {
+            str(node): [{"owner": owner, "cpus": cpulist.render(ids)} for owner, ids in nodes[node].items()]
+            for node in sorted(nodes)
+        },
+        "problems": list(described["problems"]),
+    }
+
+
+def _ooms() -> list[dict[str, Any]]:
+    return [
+        {
+            **{key: oom[key] for key in ("time", "kind", "cause", "cgroup", "job", "owner")},
+            "text": history.sentence(oom),
+        }
+        for oom in reversed(history.recent(RECENT_OOMS))
+        if oom["time"] > time.time() - RECENT_SECONDS
+    ]
+
+
+def _submit() -> dict[str, Any] | None:
+    if not drmaa_record.load():
+        return None
+    # Workers, which are most hosts, need not load all this.
+    from ..drmaa import health
+
+    found = health.describe()
+    text = f"{found['engine']} answers" if found["healthy"] else found["message"]
+    return {"healthy": found["healthy"], "text": text, "restart_pending": found["restart_pending"]}
+
+
 def _restarts(now: daemons.Running) -> list[dict[str, str]]:
     owed = {}
     groups = record.load()
@@ -46,18 +88,17 @@ def _restarts(now: daemons.Running) -> list[dict[str, str]]:
     return [{"service": unit, "reason": reason} for unit, reason in sorted(owed.items())]
 
 
+def _agent(unit: str, shown: Mapping[str, str]) -> dict[str, Any]:
+    running = shown["ActiveState"] in ("active", "reloading")
+    stale = running and unit == "paddock-oomwatch.service" and oomwatch.load().get("config_error")
+    state = "on an older policy, because its file is bad" if stale else f"{shown['ActiveState']} ({shown['SubState']})"
+    return {"unit": unit, "healthy": running and not stale, "state": state, "restarts": int(shown["NRestarts"])}
+
+
 def _agents() -> list[dict[str, Any]]:
     paths = sorted(glob.glob(f"{systemd.UNITS}/paddock-*.service")) if systemd.running() else []
     units = [os.path.basename(path) for path in paths if "\nType=notify" in (kernel.read(path) or "")]
-    return [
-        {
-            "unit": unit,
-            "healthy": shown["ActiveState"] in ("active", "reloading"),
-            "state": f"{shown['ActiveState']} ({shown['SubState']})",
-            "restarts": int(shown["NRestarts"]),
-        }
-        for unit, shown in systemd.show(units, "ActiveState", "SubState", "NRestarts").items()
-    ]
+    return [_agent(*each) for each in systemd.show(units, "ActiveState", "SubState", "NRestarts").items()]
 
 
 def describe() -> dict[str, Any]:
@@ -66,14 +107,14 @@ def describe() -> dict[str, Any]:
     parts: dict[str, Callable[[], object]] = {
         "cgroup_mode": lambda: hierarchy.detect().mode,
         "groups": _groups,
-        "cpus": lambda: None,
-        "ooms": lambda: None,
+        "cpus": lambda: cpu_map(view.describe()),
+        "ooms": _ooms,
         "daemons": lambda: [name.lower() for name in knobs.DAEMONS if now.master and name in ("MASTER", *now.children)],
         "startd": lambda: condor.startd() if "STARTD" in now.children else None,
         "schedd": lambda: condor.schedd() if "SCHEDD" in now.children else None,
         "restarts": lambda: _restarts(now),
         "agents": _agents,
-        "submit": lambda: None,
+        "submit": _submit,
     }
     status: dict[str, Any] = {"format": FORMAT, "time": round(time.time()), "name": os.uname().nodename}
     status.update(bundle=bundle.installed(), memory_bytes=values.host_memory(), errors={})

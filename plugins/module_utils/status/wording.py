@@ -70,8 +70,11 @@ def concerns(status: Mapping[str, Any]) -> Iterator[Concern]:
     for agent in status["agents"] or ():
         if not agent["healthy"]:
             yield Concern("health", f"{agent['unit']} is {agent['state']}.")
-    if status["submit"] and not status["submit"]["healthy"]:
-        yield Concern("health", f"DRMAA: {status['submit']['text']}")
+    if submit := status["submit"]:
+        if not submit["healthy"]:
+            yield Concern("health", f"DRMAA: {submit['text']}")
+        for unit in submit["restart_pending"]:
+            yield Concern("restart", f"{unit} needs a restart for its DRMAA environment.")
     for problem in (status["cpus"] or {}).get("problems", ()):
         yield Concern("health", f"Cpusets: {problem}")
     startd = status["startd"] or {}
