@@ -116,8 +116,11 @@ def test_the_rules_load_as_the_manual_says(promtool, tmp_path):
     ]
 
 
-def test_the_agents_write_what_prometheus_reads(promtool, written):
-    assert promtool("check", "metrics", input=written) == ""
+@pytest.mark.usefixtures("promtool")
+def test_the_agents_write_what_prometheus_reads(written):
+    remarks = run("promtool", "check", "metrics", input=written, check=False).stderr.splitlines()
+    # Batch systems count work in core hours.
+    assert [line for line in remarks if not line.endswith('use base unit "seconds" instead of "hours"')] == []
 
 
 def test_each_alert_fires_at_its_time_and_alone(promtool, healthy, tmp_path):
