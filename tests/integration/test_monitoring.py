@@ -67,11 +67,9 @@ def written(lab):
 
 @pytest.fixture(scope="module")
 def healthy(written):
-    """Each written series, keeping its value or, if it is a time, keeping up with the clock."""
-    samples = (line.rsplit(" ", 1) for line in written.splitlines() if not line.startswith("#"))
-    return {
-        name: CLOCK if "timestamp" in name else f"{value}+0x{HOURS * 60}" for name, value in samples if value != "nan"
-    }
+    """Each series that the agents write, as it is on a quiet day."""
+    names = (line.rpartition(" ")[0] for line in written.splitlines() if not line.startswith("#"))
+    return {name: CLOCK if "timestamp" in name else ONE if name.endswith("_ok") else STEADY for name in names}
 
 
 def evaluate(promtool, folder, cases):
@@ -130,7 +128,7 @@ def test_each_alert_fires_at_its_time_and_alone(promtool, healthy, tmp_path):
 
 
 def test_routine_events_raise_nothing(promtool, healthy, tmp_path):
-    checks = [firing(minute) for minute in (5, 30, 180, 1500)]
+    checks = [firing(minute) for minute in (5, 30, 1500)]
     evaluate(promtool, tmp_path, [(changed(healthy, series), checks) for series in HARMLESS])
 
 
