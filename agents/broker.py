@@ -14,9 +14,9 @@ import time
 from collections.abc import Callable, Iterable
 
 from ..plugins.module_utils import storage, topology
-from ..plugins.module_utils.cpuset import ledger, reservations
+from ..plugins.module_utils.cpuset import ledger, reservations, v2
 from ..plugins.module_utils.errors import PaddockError
-from ..plugins.module_utils.task import broker, client, group, leases, service
+from ..plugins.module_utils.task import broker, client, leases, service
 from . import daemon
 
 TICK = 0.5
@@ -46,9 +46,7 @@ class _Reconciler:
             topology.online_cpus(),
             {each.holder for each in held.values() if each.holder and not leases.alive(each.holder)},
         )
-        # On v2, a service that starts beside a task with exclusive cores inherits them until the next pass.
-        exposed = group.host().unified and any(lease.reservation for lease in leases.read_all())
-        if seen != self.seen or exposed or time.monotonic() >= self.due:
+        if seen != self.seen or v2.widened() or time.monotonic() >= self.due:
             self.due, self.seen = time.monotonic() + FULL_PASS, seen
             self.said = reconcile() if os.path.exists(ledger.DECLARED) else []
         return self.said

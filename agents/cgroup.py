@@ -29,9 +29,9 @@ def _restore() -> int:
     from ..plugins.module_utils.task import service
 
     skipped = converge.restore()
-    reservations.reconcile()
     if not hierarchy.detect().systemd:
         service.converge(bundle.installed() or "", Outcome())
+    reservations.reconcile()
     for problem in skipped:
         print(f"paddock cgroup: left out {problem}", file=sys.stderr)
     return 1 if skipped else 0

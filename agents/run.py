@@ -87,6 +87,8 @@ def _write_report(path: str, report: api.Report) -> None:
 def _run(options: dict[str, object], command: list[str], path: str | None) -> api.Report:
     if path is not None:
         _require_writable(path)
+    # If the caller ignores SIGCHLD, the kernel would throw the exit status away.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # From here on, a signal waits until there is a task to get it.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)
     task = api.start(

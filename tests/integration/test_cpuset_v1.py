@@ -20,6 +20,7 @@ from tests.integration.cpuset_helpers import (
     run_checks,
     wait_for_affinity,
 )
+from tests.lab import pool
 from tests.lab.host import Spec
 from tests.lab.shell import CHECKOUT
 
@@ -129,7 +130,7 @@ def test_a_missing_controller_is_named(ep, cpus):
 
 
 def test_callers_at_once_never_share_a_cpu(ep, cpus):
-    race = f"for n in 1 2 3 4 5 6; do paddock cpuset reserve r$n --cpus {cpus.mine} 2>&- & done; wait"
+    race = f"for n in 1 2 3 4 5 6; do paddock cpuset reserve r$n --cpus {cpus.mine} 2>/dev/null & done; wait"
     assert ep.sh(race) == cpus.mine
     (winner,) = ep.json("paddock cpuset show --json")["reservations"]
     ep.sh(f"paddock cpuset release {winner}")
@@ -192,7 +193,11 @@ def test_the_reconciler_mends_drift_orphans_and_dead_holders(ep, cpus, bystander
     ep.sh(f"mkdir {BATCH}/reserved/orphan; echo {cpus.every} > {BATCH}/_tasks/cpuset.cpus")
     wait_for_affinity(ep, bystander, cpus.rest)
     ep.wait(f"test ! -e {BATCH}/reserved/orphan")
-    ep.sh(f"kill {holder}")
+    # What the kernel does to a group whose last CPU goes offline, which a container cannot bring about.
+    inside = background(ep, "--reservation held")
+    ep.sh(f"echo {inside} > {BATCH}/cgroup.procs; echo > {BATCH}/reserved/held/cpuset.cpus; paddock cpuset reconcile")
+    assert affinity(ep, inside) == [cpus.mine]
+    ep.sh(f"kill {holder} {inside}")
     wait_for_affinity(ep, bystander, cpus.every)
 
 
@@ -204,7 +209,10 @@ def test_a_restart_writes_nothing_and_damaged_files_lose_nothing(ep, cpus, bysta
     ep.wait(f"systemctl is-active paddock-cpuset && test $(systemctl show -P MainPID paddock-cpuset) != {old}")
     written = ep.sh("journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID paddock-cpuset)")
     assert ("Mended" in written, ep.sh(files)) == (False, before)
-    ep.sh("truncate -s 9 /run/paddock/cpusets.json /run/paddock/tasks/*; paddock cpuset reconcile")
+    ep.sh("truncate -s 9 /run/paddock/cpusets.json /run/paddock/tasks/* /etc/paddock/pools.json")
+    ep.module("cgroup", DECLARATION)
+    ep.sh("paddock cpuset reconcile")
+    assert ep.json("cat /etc/paddock/pools.json")["pools"]["batch"]["shared"] == cpus.every
     assert ep.json("paddock cpuset show --json")["reservations"]["kept"]["cpus"] == cpus.mine
     assert affinity(ep, bystander) == [cpus.rest]
     ep.sh("paddock cpuset release kept")
@@ -261,7 +269,11 @@ def test_a_declared_reservation_holds_a_service_through_new_groups_and_a_reboot(
 
 
 def test_system_services_are_confined_and_absent_frees_all(ep, cpus):
-    result = ep.module("cpuset", {"system": {"cores": 1, "confine": "yes"}, "purge": True})
+    declared = {"system": {"cores": 1, "confine": "yes"}, "purge": True}
+    ep.module("cgroup", {"path": "batch/late", "services": "cron"})
+    assert "cron.service would be confined" in ep.module("cpuset", declared)["warnings"][0]
+    ep.sh("systemctl restart cron")
+    result = ep.module("cpuset", declared)
     pids = (1, "self", main_pid(ep, "cache"), background(ep))
     assert affinity(ep, *pids) == [result["system"]] * 2 + [result["shared"]] * 2
     ep.module("cpuset", {"state": "absent"})
@@ -273,6 +285,15 @@ def test_the_filters(ep):
     cases = yaml.safe_load(example("cpusets.md", "cpulist-filters"))
     play = ep.lab.play([{"ansible.builtin.debug": {"msg": [next(iter(case)) for case in cases]}}], "ep")
     assert play.values("msg") == [[next(iter(case.values())) for case in cases]]
+
+
+def test_a_reservation_takes_cpus_from_a_running_htcondor_job(lab, cpus):
+    cm = pool.start(lab, workers=(), roles=("cgroups", "cpusets", "htcondor"))
+    job = pool.submit(cm, "exec sleep 9002")
+    pid = cm.wait("pgrep -xf 'sleep 9002'", timeout=240)
+    during = f"paddock run --cores 1 grep Cpus_allowed_list /proc/{pid}/status"
+    assert (cm.sh(during).split()[1], affinity(cm, pid)) == (cpus.rest, [cpus.every])
+    pool.wait(cm, job, "running")
 
 
 def test_alone_and_without_systemd(lab):

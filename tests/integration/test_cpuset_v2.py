@@ -38,7 +38,7 @@ def host(vm):
         "systemctl disable --now cache worker; rm /etc/systemd/system/cache.service /etc/systemd/system/worker.service"
     )
     vm.module("cpuset", {"state": "absent", "force": True})
-    vm.module("cgroup", {"groups": {}, "state": "absent", "purge": True, "force": True})
+    vm.module("cgroup", {"groups": {}, "state": "absent", "purge": True})
     assert vm.sh(LEFTOVERS) == ""
 
 
@@ -53,6 +53,7 @@ def test_placement_follows_the_topology(host, early_task):
     assert (result["system"], result["shared"]) == ("0-1", "2-5")
     assert (result["reservations"]["cache"]["cpus"], result["reservations"]["cache"]["mems"]) == ("6-7", "1")
     host.sh("systemctl enable --now cache worker")
+    assert host.module("cpuset", DECLARED)["diff"] == []
     cache, worker = main_pid(host, "cache"), main_pid(host, "worker")
     assert affinity(host, early_task, worker, cache) == ["2-5", "2-5", "6-7"]
     assert host.sh(f"grep Mems_allowed_list /proc/{cache}/status").split()[1] == "1"
@@ -62,6 +63,7 @@ def test_a_reservation_survives_a_reload_and_a_process_may_linger(host, early_ta
     assert host.sh("paddock cpuset reserve mine --cores 1 --numa-node 0", user="alice") == "2-3"
     inside = background(host, "--parent batch/tasks --reservation mine", user="alice")
     host.sh("systemd-run -u lingerer -p Slice=batch-reserved-mine.slice sleep 9000")
+    host.sh(f"kill -9 $(cat {BATCH}/batch-tasks.slice/*.scope/keeper/cgroup.procs)")
     host.sh("systemctl daemon-reload; systemctl restart paddock-cpuset; systemd-run --wait true")
     pids = (early_task, main_pid(host, "worker"), inside, main_pid(host, "lingerer"))
     assert affinity(host, *pids) == ["4-5", "4-5", "2-3", "2-3"]

@@ -18,7 +18,7 @@ from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome, transaction
 from ..task import service
-from . import declaration, pools, reservations, state, v1, v2, view
+from . import declaration, reservations, state, v1, v2, view
 from . import ledger as ledgers
 from .declaration import Request
 from .ledger import Ledger
@@ -67,29 +67,34 @@ def _plan(hierarchy: Hierarchy, old: Ledger | None, request: Request) -> Ledger:
     return new if new.parent in groups.groups else new._replace(made=(new.parent, f"{new.parent}/shared"))
 
 
-def _pools_file(hierarchy: Hierarchy, ledger: Ledger) -> File:
-    declared = ledger._replace(reservations=ledger.only(declared=True))
-    divided = pools.divide(declared, state.machine(hierarchy, ledger.parent))
-    figures = {"cpus": cpulist.render(divided.parent.cpus), "shared": cpulist.render(divided.shared.cpus)}
-    return File.text(record.POOLS, storage.dump({"pools": {ledger.parent: figures}}, record.FORMAT))
-
-
 def _drop_ins(hierarchy: Hierarchy, homes: Mapping[str, str]) -> Iterator[File]:
     wanted = {f"{systemd.UNITS}/{unit}.d/{DROP_IN}": home for unit, home in homes.items()}
     for path in sorted({*wanted, *glob.glob(f"{systemd.UNITS}/*.d/{DROP_IN}")}):
         yield File.text(path, services.placement(hierarchy, wanted[path]) if path in wanted else None)
 
 
-def _misplaced(hierarchy: Hierarchy, old: Ledger | None, new: Ledger) -> list[str]:
-    """The services that reach their group only when they restart."""
-    homes = {**(record.load().services if new.confine else {}), **new.services}
-    units = {*homes, *(old.services if old else ())}
-    running = services.locate(hierarchy, units) if hierarchy.systemd else {}
+def _restart_pending(hierarchy: Hierarchy, old: Ledger | None, new: Ledger) -> list[str]:
+    homes = new.services
+    running = services.locate(hierarchy, {*homes, *(old.services if old else ())}) if hierarchy.systemd else {}
     return sorted(
         unit
         for unit, group in running.items()
         if (not paths.within(group, homes[unit]) if unit in homes else paths.within(group, new.reserved))
     )
+
+
+def _held_back(hierarchy: Hierarchy, new: Ledger, outcome: Outcome) -> Ledger:
+    """Confining the system would also squeeze the services, and their jobs, that have yet to move out of it."""
+    groups = record.load()
+    running = services.locate(hierarchy, {*groups.services, *new.services}) if hierarchy.systemd else {}
+    outside = sorted(unit for unit, group in running.items() if group.partition("/")[0] not in groups.groups)
+    if not outside:
+        return new
+    outcome.warnings.append(
+        f"System services are not confined yet: {', '.join(outside)} would be confined with them. "
+        "A run after their restart finishes it."
+    )
+    return new._replace(confine=False, partition=False)
 
 
 def _summary(ledger: Ledger | None) -> dict[str, str]:
@@ -106,18 +111,14 @@ def converge(request: Request, version: str, outcome: Outcome) -> dict[str, Any]
     with _locked(outcome), transaction() as undo:
         old = _stored(hierarchy, request, outcome)
         new = _plan(hierarchy, old, request)._replace(made=made)
-        pending = _misplaced(hierarchy, old, new)
-        if new.confine and pending and not (old and old.confine):
-            outcome.warnings.append(
-                f"System services are not confined yet: {', '.join(pending)} would be confined with them. "
-                "A run after their restart finishes it."
-            )
-            new = new._replace(confine=False, partition=False)
+        pending = _restart_pending(hierarchy, old, new)
+        if new.confine and not (old and old.confine):
+            new = _held_back(hierarchy, new, outcome)
         if _summary(old) != _summary(new):
             outcome.change(f"cpuset {new.parent}", _summary(old), _summary(new))
         if not outcome.check:
             undo.callback(lambda: reservations.restore(hierarchy, old) if old else _lift(hierarchy, new, Outcome()))
-        stored = [_pools_file(hierarchy, new), ledgers.declared_file(new), ledgers.runtime_file(new)]
+        stored = [ledgers.declared_file(new), reservations.pools_file(hierarchy, new), ledgers.runtime_file(new)]
         files.converge(stored, outcome, undo)
         reservations.enforce(hierarchy, new, outcome)
         systemd.converge_units(_drop_ins(hierarchy, new.services), outcome, undo)

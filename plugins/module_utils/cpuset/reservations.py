@@ -25,6 +25,14 @@ def enforce(hierarchy: Hierarchy, ledger: Ledger, outcome: Outcome) -> pools.Poo
     return divided
 
 
+def pools_file(hierarchy: Hierarchy, ledger: Ledger) -> files.File:
+    """The declared figures, for the cgroup module and for HTCondor's slots."""
+    declared = ledger._replace(reservations=ledger.only(declared=True))
+    divided = pools.divide(declared, state.machine(hierarchy, ledger.parent))
+    figures = {"cpus": cpulist.render(divided.parent.cpus), "shared": cpulist.render(divided.shared.cpus)}
+    return files.File.text(record.POOLS, storage.dump({"pools": {ledger.parent: figures}}, record.FORMAT))
+
+
 def restore(hierarchy: Hierarchy, ledger: Ledger) -> None:
     """Go back after a failure, which is the one to report."""
     with contextlib.suppress(PaddockError, OSError):
@@ -116,6 +124,10 @@ def release(name: object, uid: int = 0) -> dict[str, str]:
 def settle(hierarchy: Hierarchy, outcome: Outcome) -> None:
     """Mend drift, remove orphans, and free what has ended. The caller holds the lock."""
     if ledger := state.load(hierarchy):
+        try:
+            record.pools()
+        except storage.Damaged:
+            files.converge([pools_file(hierarchy, ledger)], outcome)
         commit(hierarchy, ledger, ledger, outcome)
 
 

@@ -62,9 +62,18 @@ def adopt(hierarchy: Hierarchy, ledger: Ledger) -> dict[str, Reservation]:
     """The reservations that the ledger lacks, as the kernel and the tasks' leases still show them."""
     found = {name: (ids(hierarchy, real, "cpus"), 0) for name, real in reserved_groups(hierarchy, ledger).items()}
     found.update({each.name: (cpulist.parse(each.cpus), each.uid) for each in leases.read_all() if each.cpus})
+    # The group of a released reservation may still be there, on the shared pool.
+    others = set(children(hierarchy, hierarchy.real(ledger.parent))) - {hierarchy.real(ledger.reserved)}
+    shared = {ids(hierarchy, real, "cpus") for real in others}
     taken, adopted = ledger.taken, {}
     for name, (cpus, uid) in sorted(found.items()):
-        if cpus and name not in ledger.reservations and taken.isdisjoint(cpus) and "/" not in name:
+        if (
+            cpus
+            and cpus not in shared
+            and name not in ledger.reservations
+            and taken.isdisjoint(cpus)
+            and "/" not in name
+        ):
             adopted[name], taken = Reservation(Want(cpus=cpulist.render(cpus)), cpus, uid=uid), taken | cpus
     return adopted
 

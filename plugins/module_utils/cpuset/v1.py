@@ -133,7 +133,9 @@ def enforce(hierarchy: Hierarchy, ledger: Ledger, pools: Pools, outcome: Outcome
     for root in dict.fromkeys(hierarchy.mounts.values()):
         for folder in list(members.subtree(f"{root}/{reserved}")):
             real = folder[len(root) + 1 :]
-            if paths.parent(real) == reserved and real not in reals.values():
+            orphan = paths.parent(real) == reserved and real not in reals.values()
+            # Processes that linger leave only the cpuset. Their other groups go when they have ended.
+            if orphan and (root == mount or not members.pids(folder)):
                 _dissolve(folder, f"{root}/{strays if root == mount else top}", outcome)
     if not reals:
         _send_home(hierarchy, ledger, [reserved], outcome)

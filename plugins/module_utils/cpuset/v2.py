@@ -102,6 +102,11 @@ def _marked() -> set[str]:
         return set()
 
 
+def widened() -> bool:
+    """Whether some group has a task's exclusive CPUs, which a new child of it would inherit."""
+    return any(leases.is_task(real.rpartition("/")[2]) for real in _marked())
+
+
 def _mark(reals: Iterable[str], outcome: Outcome) -> None:
     groups = sorted(reals)
     text = storage.dump({"groups": groups}, FORMAT) if groups else None
@@ -112,7 +117,7 @@ def _apply(hierarchy: Hierarchy, targets: Mapping[str, Pool], outcome: Outcome) 
     """Groups that had a list from an earlier call, and need none now, inherit again."""
     former = {real for real in _marked() - targets.keys() if os.path.isdir(f"{ROOT}/{real}")}
     _mark({*former, *targets}, outcome)
-    # Those go last: until their parents have narrowed, their own lists keep them off reserved CPUs.
+    # The former go last: until their parents have narrowed, their own lists keep them off reserved CPUs.
     _write(hierarchy, targets, outcome)
     everything = {**dict.fromkeys(former, UNSET), **targets}
     told = hierarchy.slices and _tell_systemd(everything, outcome)

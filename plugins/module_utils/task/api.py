@@ -33,7 +33,7 @@ class Report(NamedTuple):
     exit_code: int
     oom_killed: bool
     peak_memory_bytes: int
-    cpu_seconds: float | None
+    cpu_seconds: float
     wall_seconds: float
     signal: int | None
     timed_out: bool

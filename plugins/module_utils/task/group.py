@@ -160,12 +160,20 @@ def entries(lease: Lease) -> list[str]:
 
 def measure(real: str) -> dict[str, Any]:
     hierarchy = host()
-    counted = usage.usage(hierarchy, real)
-    if not hierarchy.unified:
+    memory = hierarchy.folder(real)
+    if hierarchy.unified:
+        peak, kills = kernel.read(f"{memory}/memory.peak"), [f"{memory}/memory.events"]
+        nanoseconds = kernel.read_keyed(f"{memory}/cpu.stat").get("usage_usec", 0) * 1000
+    else:
         # v1 counts a kill only in the victim's own group.
-        below = list(members.subtree(hierarchy.folder(real)))[1:]
-        kills = sum(kernel.read_keyed(f"{each}/memory.oom_control").get("oom_kill", 0) for each in below)
-        counted["oom_kills"] = (counted["oom_kills"] or 0) + kills
+        kills = [f"{each}/memory.oom_control" for each in members.subtree(memory)]
+        peak = kernel.read(f"{memory}/memory.max_usage_in_bytes")
+        nanoseconds = int(kernel.read(f"{hierarchy.folder(real, 'cpuacct')}/cpuacct.usage") or 0)
+    counted = {
+        "peak_memory_bytes": int(peak or 0),
+        "cpu_seconds": nanoseconds / 1e9,
+        "oom_kills": sum(kernel.read_keyed(file).get("oom_kill", 0) for file in kills),
+    }
     limits = (usage.memory_limit(hierarchy, each) for each in paths.lineage(real))
     return {**counted, "limit": min(filter(None, limits), default=None) if counted["oom_kills"] else None}
 

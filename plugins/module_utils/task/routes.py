@@ -55,7 +55,8 @@ class Brokered:
     def destroy(self) -> dict[str, Any]:
         try:
             return self._client.ask("destroy", task=self.lease.name)
-        except self._client.Unreachable:
+        except PaddockError:
+            # The broker is down, or the caller is no longer an owner. The report is due all the same.
             self._owed.append(self.lease.name)
         counted = group.measure(self.lease.real)
         with contextlib.suppress(PermissionError):

@@ -42,7 +42,7 @@ def converge(version: str, outcome: Outcome) -> None:
             outcome.change("broker", "outdated" if running else "stopped", "started")
             if not outcome.check:
                 _stop_detached()
-                start_detached()
+                _start_detached()
     return None
 
 
@@ -56,7 +56,7 @@ def _detached() -> tuple[int, str] | None:
     return None
 
 
-def start_detached() -> None:
+def _start_detached() -> None:
     """Without systemd, the broker is a process in a session of its own. It closes its output once it is ready."""
     environment = {"PATH": command.SYSTEM_PATH, "PADDOCK_BUNDLE": bundle.installed() or ""}
     argv = ["setsid", "--fork", bundle.COMMAND, "cpuset", "serve", "--detached"]
@@ -86,6 +86,14 @@ def _remove(outcome: Outcome) -> None:
         files.remove_empty_folders(holders, f"{storage.RUNTIME}/tasks")
 
 
+def _reconcile(outcome: Outcome) -> bool:
+    """In a process of its own, so that Ansible need not send the reconciler with every call."""
+    done = command.run([bundle.COMMAND, "cpuset", "reconcile"], check=False, timeout=600)
+    if done.returncode:
+        outcome.warnings.append(f"New groups may not follow the shared pool yet. {done.stderr.strip()}")
+    return not done.returncode
+
+
 @contextlib.contextmanager
 def alongside(version: str, outcome: Outcome) -> Iterator[Callable[[Record], list[File]]]:
     """Wrap a converge of groups. What it yields adds the broker's unit to that converge's one reload."""
@@ -103,10 +111,15 @@ def alongside(version: str, outcome: Outcome) -> Iterator[Callable[[Record], lis
             storage.write(AGENT.restart_owed, b"")
         return own
 
+    try:
+        record.pools()
+    except storage.Damaged:
+        # The role that rebuilds the file comes after this one, which must not stand in its way.
+        if not outcome.check and not _reconcile(outcome):
+            storage.remove(record.POOLS)
     yield units
     if not any(wanted):
         return _remove(outcome)
     if outcome.changed and not outcome.check and record.pools():
-        # In a process of its own, so that Ansible need not send the reconciler with every call.
-        command.run([bundle.COMMAND, "cpuset", "reconcile"], timeout=600)
+        _reconcile(outcome)
     return converge(version, outcome)
