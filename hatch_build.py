@@ -6,7 +6,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PARTS = ("agents", "galaxy.yml", "meta", "playbooks", "plugins", "python", "roles")
+PARTS = ("agents", "galaxy.yml", "meta", "monitoring", "playbooks", "plugins", "python", "roles")
 
 
 class CollectionLayout(BuildHookInterface):

@@ -19,7 +19,8 @@ if os.path.isfile(f"{_HERE}/bin/paddock"):
     import fcntl
 
     # This is a bundle on a host. The lock keeps an upgrade from pruning it while we run.
-    fcntl.flock(os.open(_HERE, os.O_RDONLY), fcntl.LOCK_SH)
+    _lock = os.open(_HERE, os.O_RDONLY)
+    fcntl.flock(_lock, fcntl.LOCK_SH)
     sys.path.insert(0, _HERE)
 
 

@@ -1,4 +1,4 @@
-"""The action of every module that keeps the bundle on a host. meta/runtime.yml routes them here."""
+"""The action of the modules that install the bundle or can run from it. meta/runtime.yml routes them here."""
 
 from __future__ import annotations
 

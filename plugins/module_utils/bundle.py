@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import fcntl
 import importlib.util
 import os
@@ -59,6 +60,14 @@ def release(user: str, outcome: Outcome) -> None:
     links = [] if others else [*(link.path for link in filter(_ours, _links())), f"{HOME}/current"]
     files.converge(map(File, [*links, f"{CLAIMS}/{user}"]), outcome)
     if not others and not outcome.check:
+        atexit.register(_remove_the_rest)
+
+
+def _remove_the_rest() -> None:
+    """At exit, because this very process may run from the bundle."""
+    if (own := getattr(sys.modules.get("paddock"), "_lock", None)) is not None:
+        fcntl.flock(own, fcntl.LOCK_UN)
+    if os.path.isdir(HOME) and not installed():
         _prune()
         storage.remove(importlib.util.cache_from_source(_links()[1].path))
         files.remove_empty_folders(CLAIMS, HOME, *([storage.CONFIG, storage.STATE] if ROOT else []))

@@ -70,6 +70,8 @@ def lock(name: str) -> Iterator[None]:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
+        # A child that another thread forked meanwhile shares the descriptor, so closing would not be enough.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
 
 
