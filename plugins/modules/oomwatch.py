@@ -84,13 +84,19 @@ releases:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.common import respawn
-
 from ..module_utils import entry
-from ..module_utils.htcondor.respawn import with_bindings
 from ..module_utils.oom import converge, policy
 from ..module_utils.outcome import Outcome
+
+SPEC = {
+    "argument_spec": {
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        **{key: {"type": "raw"} for key in policy.SETTINGS},
+        **entry.BUNDLE_OPTION,
+    },
+    "supports_check_mode": True,
+}
+NEEDS = "htcondor2"
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -100,16 +106,5 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     return converge.present(params, params["bundle"], outcome)
 
 
-def main() -> None:
-    options = {
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        **{key: {"type": "raw"} for key in policy.SETTINGS},
-        **entry.BUNDLE_OPTION,
-    }
-    module = AnsibleModule(options, supports_check_mode=True)
-    with_bindings(respawn)
-    entry.run(module, work)
-
-
 if __name__ == "__main__":
-    main()
+    entry.main(SPEC, work, NEEDS)

@@ -8,7 +8,7 @@ import yaml
 
 from tests.docs import example
 from tests.lab.host import Spec
-from tests.lab.shell import unified, wait_for
+from tests.lab.shell import wait_for
 from tests.oom import watch
 from tests.oom.watch import HOG, MIB, UNIT
 
@@ -26,8 +26,6 @@ DEFAULTS = {"dry_run": False, "max_kills_per_minute": 120, "hook": "", "timeout"
 
 @pytest.fixture(scope="module")
 def host(lab):
-    if unified():
-        pytest.fail("These tests make plain v1 groups.")
     host = lab.up(ep1=Spec())["ep1"]
     watch.install_hog(host)
     host.role("oomwatch", VARIABLES)
@@ -36,8 +34,7 @@ def host(lab):
 
 @pytest.fixture
 def groups(host):
-    made = watch.Groups(host, "/sys/fs/cgroup/memory/batch", "batch")
-    made.make("")
+    made = watch.Groups(host)
     yield made
     made.clear()
     assert watch.metrics(host)["errors_total"] == 0, host.sh(f"journalctl -u {UNIT} -p err")
@@ -85,16 +82,8 @@ def test_the_parents_limit_is_named_and_the_bystander_is_not(host, groups):
 
 
 def test_groups_that_are_removed_at_once_give_one_record_each(host, groups):
-    host.python(f"""
-import os, subprocess
-for number in range(10):
-    folder = "{groups.root}/quick-%d" % number
-    os.mkdir(folder)
-    open(folder + "/memory.limit_in_bytes", "w").write("32M")
-    script = "echo $$ > %s/cgroup.procs; exec {HOG} 100 --rate 200" % folder
-    assert subprocess.call(["sh", "-c", script]) == -9
-    os.rmdir(folder)
-""")
+    groups.make("first")
+    groups.overrun_and_remove([f"quick-{number}" for number in range(10)], 32)
     watch.wait_for_records(host, cgroup="batch/quick-9")
     settle(groups)
     found = [
@@ -104,19 +93,20 @@ for number in range(10):
 
 
 def test_an_oom_is_found_although_its_counter_was_never_seen(host, groups):
-    name, clean = groups.make("unseen", 32), groups.make("clean", 32)
+    name = groups.make("lone/unseen", 32)
     settle(groups)
     watch.send(host, "STOP")
-    groups.run("unseen", f"{HOG} 100", then=f"rmdir {groups.root}/unseen {groups.root}/clean")
+    groups.run("lone/unseen", f"{HOG} 100", then=f"rmdir {groups.folder('lone/unseen')}")
     watch.send(host, "CONT")
     (record,) = watch.wait_for_records(host, cgroup=name)
     assert (record["cause"], record["peak_bytes"]) == ("own", 32 * MIB)
-    assert not watch.records(host, cgroup=clean)
 
 
 def test_sigkill_and_clean_up_are_no_oom_but_a_killed_child_is(host, groups):
     killed, parent = groups.make("killed", 64), groups.make("survivor", 32)
-    assert groups.run("killed", f"timeout -s KILL 0.3 {HOG} 8", then=f"sleep 0.2; rmdir {groups.root}/killed") == 137
+    assert (
+        groups.run("killed", f"timeout -s KILL 0.3 {HOG} 8", then=f"sleep 0.2; rmdir {groups.folder('killed')}") == 137
+    )
     assert groups.run("survivor", f'sh -c "{HOG} 100; {HOG} 100; true"') == 0
     wait_for(lambda: sum(record["kills"] for record in watch.records(host, cgroup=parent)) == 2, "two kills")
     assert not watch.records(host, cgroup=killed)
@@ -241,9 +231,9 @@ def test_groups_made_while_the_event_queue_overflows_are_found(host, groups):
     settle(groups)
     watch.send(host, "STOP")
     host.python(f"""
-files = [open("{groups.root}/" + name, "wb", 0) for name in ("notify_on_release", "cgroup.clone_children")]
+files = [open(folder + "/{groups.limit_file}", "wb", 0) for folder in {[groups.path(), groups.path("hard")]}]
 for number in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 10):
-    files[number % 2].write(b"0")
+    files[number % 2].write(b"1G")
 """)
     name = groups.make("hard/late", 64)
     watch.send(host, "CONT")

@@ -2,8 +2,12 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 
+from ansible_collections.paddock.batch.plugins.module_utils.cgroup import paths
+
+from tests.lab import pool
 from tests.lab.shell import wait_for
 
 MIB = 2**20
@@ -15,6 +19,12 @@ HOG = "/usr/local/bin/hog"
 
 def install_hog(host):
     host.write(HOG, Path(__file__).with_name("hog.py").read_text(), mode="755")
+
+
+def submit_hog(host, arguments, first="true", **commands):
+    """HTCondor 23 moves a job into its v1 group a moment after it has begun, so the hog waits for that."""
+    placed = "until grep -Eq '(memory|^0:):.*_slot' /proc/$$/cgroup; do sleep 0.1; done"
+    return pool.submit(host, f"{placed}\n{first}\nexec {HOG} {arguments}", **commands)
 
 
 def records(host, **wanted):
@@ -60,38 +70,67 @@ def crash(host):
 
 
 class Groups:
-    """Plain groups below a root, such as /sys/fs/cgroup/memory/batch."""
+    """Groups below `batch`, made by hand under the names that Paddock would give them."""
 
-    def __init__(self, host, root, name, unified=False):
-        self.host, self.root, self.name = host, root, name
-        self.limit_file = "memory.max" if unified else "memory.limit_in_bytes"
+    def __init__(self, host):
+        self.host = host
+        self.unified = not host.run("test -e /sys/fs/cgroup/cgroup.controllers").returncode
+        self.limit_file = "memory.max" if self.unified else "memory.limit_in_bytes"
+
+    def path(self, path=""):
+        mount = "/sys/fs/cgroup" if self.unified else "/sys/fs/cgroup/memory"
+        return f"{mount}/{paths.real(f'batch/{path}'.rstrip('/'), self.unified)}"
+
+    def folder(self, path=""):
+        return shlex.quote(self.path(path))
 
     def make(self, path, limit=None):
-        folder = f"{self.root}/{path}"
-        self.host.sh(f"mkdir -p {folder}" + (f"; echo {limit}M > {folder}/{self.limit_file}" if limit else ""))
-        return f"{self.name}/{path}"
+        """Return the group's name. `limit` is in MiB."""
+        steps = [f"mkdir -p {self.folder(path)}"]
+        if self.unified:
+            above = ["", *paths.lineage(path)[:-1]]
+            steps += [f"echo +memory > {self.folder(each)}/cgroup.subtree_control" for each in above]
+        if limit:
+            steps.append(f"echo {limit}M > {self.folder(path)}/{self.limit_file}")
+        self.host.sh("; ".join(steps))
+        return f"batch/{path}"
 
-    def _inside(self, path, command):
-        return f"sh -c 'echo $$ > {self.root}/{path}/cgroup.procs && exec {command}'"
+    def inside(self, path, command):
+        return shlex.join(["sh", "-c", f"echo $$ > {self.folder(path)}/cgroup.procs && exec {command}"])
 
     def run(self, path, command, then="true"):
         """Return the command's exit status."""
-        return int(self.host.sh(f"{self._inside(path, command)} && code=0 || code=$?; {then}; echo $code"))
+        return int(self.host.sh(f"{self.inside(path, command)} && code=0 || code=$?; {then}; echo $code"))
 
     def start(self, path, command):
-        self.host.sh(f"setsid -f {self._inside(path, command)} </dev/null >/dev/null 2>&1")
+        """Return once the command is in its group."""
+        script = f"echo $$ > {self.folder(path)}/cgroup.procs && echo && exec {command} >/dev/null"
+        self.host.sh(f"setsid -f sh -c {shlex.quote(script)} </dev/null 2>/dev/null | cat")
+
+    def overrun_and_remove(self, names, limit):
+        """Make each group, run a hog into its limit, and remove the group as soon as the hog has ended."""
+        self.host.python(f"""
+import os, subprocess
+for folder in {list(map(self.path, names))}:
+    os.mkdir(folder)
+    open(folder + "/{self.limit_file}", "w").write("{limit}M")
+    script = 'echo $$ > "$0/cgroup.procs" && exec {HOG} {limit * 3} --rate 200'
+    assert subprocess.call(["sh", "-c", script, folder]) == -9
+    os.rmdir(folder)
+""")
 
     def pids(self, path):
-        return self.host.sh(f"cat {self.root}/{path}/cgroup.procs").split()
+        return self.host.sh(f"cat {self.folder(path)}/cgroup.procs").split()
 
     def wait_until_empty(self, path):
         wait_for(lambda: not self.pids(path), f"{path} to be empty")
 
     def wait_for_usage(self, path, mib):
-        self.host.wait(f"awk '/^(total_rss|anon) / {{ exit $2 < {mib * MIB} }}' {self.root}/{path}/memory.stat")
+        self.host.wait(f"awk '/^(total_rss|anon) / {{ exit $2 < {mib * MIB} }}' < {self.folder(path)}/memory.stat")
 
     def clear(self):
+        root = self.folder()
         self.host.wait(
-            f"find {self.root} -mindepth 2 -name cgroup.procs -exec cat {{}} + | xargs -r kill -9; "
-            f"find {self.root} -mindepth 1 -depth -type d -delete"
+            f"find {root} -name cgroup.procs -exec cat {{}} + | xargs -r kill -9; "
+            f"find {root} -depth -type d -delete; test ! -e {root}"
         )

@@ -10,7 +10,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ..cgroup import paths, usage
 from .policy import MIB
@@ -37,6 +37,7 @@ class Gauge:
         # For each group: the number of its valid entry in the heap, its room, and when that was measured.
         self._known: dict[Group, tuple[int, float, float]] = {}
         self._closing: set[Group] = set()
+        self._round: list[Group] = []
         self._numbers = itertools.count()
         self._round_at = self._tick_at = 0.0
 
@@ -61,7 +62,7 @@ class Gauge:
         if room is None:
             self.remove(group)
             return LONGEST_TICK
-        pace = (before - room) / (now - then)
+        pace = (before - room) / max(now - then, 1e-6)
         left = room / pace if pace > 0 and room > 0 else float("inf")
         # The kernel updates its statistics in batches, so one still reading does not mean that growth has ended.
         if group in self._closing and left > 1 and now - then < 0.1:
@@ -86,20 +87,26 @@ class Gauge:
         for real, before in self._levels.items():
             self._levels[real] = usage.unreclaimable(self._tree.hierarchy, real) if real in self._tree.groups else 0
             self._odometer += abs(self._levels[real] - before)
-        if now >= self._round_at:
+        if now >= self._round_at and not self._round:
             self._round_at = now + max(len(self._known) / ROUND_RATE, LONGEST_TICK)
-            due = self._odometer
-            self._heap = [(min(at, due), n, group) for at, n, group in self._heap if self._valid(n, group)]
-            heapq.heapify(self._heap)
+            self._round = list(self._known)
+            self._heap = sorted(entry for entry in self._heap if self._valid(*entry[1:]))
         deadline = time.monotonic() + SLICE
-        while self._heap and self._heap[0][0] <= self._odometer:
+        for group in self._due():
+            soonest = min(soonest, self._measure(group))
             if time.monotonic() > deadline:
                 return min(2 * SLICE, max(soonest / 2, SHORTEST_TICK))
-            _at, number, group = heapq.heappop(self._heap)
-            if self._valid(number, group):
-                soonest = min(soonest, self._measure(group))
         ahead = (self._heap[0][0] - self._odometer) / TOP_SPEED if self._heap else LONGEST_TICK
         return min(max(ahead, TICK), LONGEST_TICK, max(soonest / 2, SHORTEST_TICK))
+
+    def _due(self) -> Iterator[Group]:
+        while self._heap and self._heap[0][0] <= self._odometer:
+            _at, number, group = heapq.heappop(self._heap)
+            if self._valid(number, group):
+                yield group
+        while self._round:
+            if (group := self._round.pop()) in self._known:
+                yield group
 
     def _valid(self, number: int, group: Group) -> bool:
         return group in self._known and self._known[group][0] == number
