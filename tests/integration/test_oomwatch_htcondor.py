@@ -78,7 +78,7 @@ def test_a_job_that_ignores_its_signal_is_killed_after_the_grace(host):
     job = watch.submit_hog(host, "170 --term ignore")
     assert [record["trigger"] for record in watch.wait_for_records(host, 2, job=job)] == ["soft", "grace"]
     assert pool.wait(host, job, "held")["HoldReasonCode"] == 21
-    host.wait("! grep -qa 'hog.170' /proc/[0-9]*/cmdline")
+    host.wait("! grep -qa 'hog.17[0]' /proc/[0-9]*/cmdline")
 
 
 def test_a_hard_kill_freezes_the_job_while_the_startd_hangs_and_ends_in_a_hold(host):

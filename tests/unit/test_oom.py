@@ -161,9 +161,12 @@ def test_the_gauge_skips_quiet_groups_and_follows_a_growing_one(monkeypatch):
     meter = gauge.Gauge(SimpleNamespace(hierarchy=None, groups={"p"}), ["p"], look)
     for each in groups:
         meter.add(each)
-    while now[0] < 5:
+    now[0] += meter.step()
+    assert set(looks) == set(groups)
+    looks.clear()
+    while now[0] < 10:
         now[0] += meter.step() + 1e-6
-    assert len(looks) == 1000
+    assert not looks
     start = now[0]
     while used[groups[500]] <= 460 * MIB:
         now[0] += meter.step() + 1e-6
