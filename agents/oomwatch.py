@@ -257,5 +257,6 @@ def watch() -> int:
             saved = watcher.snapshot()
             watcher.close()
             if received.pop() == signal.SIGTERM:
-                workers.journal.finish(2)
+                for pool in (workers.disk, workers.metrics, workers.journal):
+                    pool.finish(2)
                 return 0

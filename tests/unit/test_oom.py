@@ -9,6 +9,7 @@ from ansible_collections.paddock.batch.plugins.module_utils.oom import (
     kmsg,
     policy,
     release,
+    startd,
     tree,
     victims,
 )
@@ -91,7 +92,8 @@ def test_which_policy_covers_a_group():
     "folder", ["condor_var_lib_condor_execute_slot1_12@ep_1.org", "_scratch_slot2_execute_slot1_12@ep_1.org.slice"]
 )
 def test_the_slot_is_read_from_its_folder(folder):
-    assert tree.JOB_FOLDER.fullmatch(folder)[1] == "slot1_12@ep_1.org"
+    running = {name: name for name in ("slot1_12@ep_1.org", "slot1_2@ep_1.org", "slot2@ep_1.org")}
+    assert startd.job_in(f"htcondor/{folder}", running) == "slot1_12@ep_1.org"
 
 
 def feed(*texts, priority=6):

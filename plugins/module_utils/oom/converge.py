@@ -56,8 +56,6 @@ def condor_file(jobs: Policy | None) -> ConfigFile:
     reason, kill = f"MY.{policy.REASON}", f"MY.{policy.KILL}"
     return ConfigFile(
         CONDOR_FILE,
-        # A frozen job cannot use time to leave. Where a site's value replaces this, KILL follows one poll later.
-        defaults={"WANT_VACATE": f"{kill} =!= true && ($(WANT_VACATE:true))"},
         knobs={
             "CGROUP_MEMORY_LIMIT_POLICY": "custom",
             "CGROUP_HARD_MEMORY_LIMIT_EXPR": f"ceiling(MY.Memory * {jobs.ratios[-1] * MARGIN_RATIO:g}) + {MARGIN_MB}",

@@ -19,11 +19,13 @@ from .startd import Job, Startd
 from .tree import Group, Tree
 
 CHECK_EVERY = 0.05
+# A job's grace begins when the startd signals it, or after this many seconds if it does not.
+STARTD_DELAY = 20
 
 
 @dataclass
 class Episode:
-    """A group that is being stopped. `pids` are those that were asked, and `reason` is a job's hold reason."""
+    """A group that is being stopped. Its grace runs from `since`, `pids` were asked, and `reason` is for a hold."""
 
     real: str
     stage: str
@@ -76,7 +78,7 @@ class Enforcer:
         if job := self._saved_jobs.get(str(group.inode)):
             group.job = job
             self._named(group)
-        elif group.slot:
+        elif group.holder is group:
             self._startd.look_up(group)
         self._touched(group, "")
         if fields := self._saved_episodes.get(str(group.inode)):
@@ -153,6 +155,7 @@ class Enforcer:
         peak = max(used, earlier.peak if earlier else 0)
         episode = self.episodes[group] = Episode(group.real, kind, now, dry_run, peak, pids[:1000])
         if group.job:
+            episode.since += 0 if dry_run else STARTD_DELAY
             episode.reason = startd.hold_reason(group.job, peak, trigger == "short")
         facts = {"cgroup": group.name, "real_path": group.real, "cause": "own", "cause_cgroup": group.name, **cause}
         sizes = {"limit_bytes": group.limit, "usage_bytes": used, "peak_bytes": peak}
@@ -202,13 +205,16 @@ class Enforcer:
             self._counts["kills_under_way"] += 1
 
     def _answered(self, running: Mapping[str, Job]) -> None:
-        """Once the startd has let go of a job, what is left in its group can be killed without being misread."""
         for group, episode in self.episodes.items():
-            job = group.job
-            if job and episode.stage == "hard" and not episode.dry_run and self.tree.alive(group):
-                still = running.get(job["slot"], {})
-                if (still.get("global_id"), still.get("started")) != (job["global_id"], job["started"]):
-                    victims.kill(self.tree.hierarchy, group.real)
+            if not (job := group.job) or episode.dry_run:
+                continue
+            still = running.get(job["slot"], {})
+            ended = (still.get("global_id"), still.get("started")) != (job["global_id"], job["started"])
+            if ended or still["leaving"]:
+                episode.since = min(episode.since, time.monotonic())
+            # Once the startd has let go of a job, what is left in its group can be killed without being misread.
+            if ended and episode.stage == "hard" and self.tree.alive(group):
+                victims.kill(self.tree.hierarchy, group.real)
 
     def _relieve(self, policy: Policy) -> float:
         """In each parent that runs short, stop the job furthest over its request. Return the seconds to wait."""

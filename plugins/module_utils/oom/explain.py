@@ -52,6 +52,8 @@ class Explainer:
         self._suspects: dict[Group, float] = {}
         self._unheard: set[Group] = set()
         self._departed: collections.deque[tuple[float, Group]] = collections.deque()
+        # Where counters nest: the groups removed below each one since its totals were last explained.
+        self._unsettled: dict[Group, list[Group]] = {}
         self._host_kills, self._unclaimed, self._host_kill_at = counters.host_kills(), 0, counters.NEVER
         self._alarm_at = counters.NEVER
         self.changed = True
@@ -96,8 +98,13 @@ class Explainer:
         self.counters.listen(group)
         if self.counters.unified:
             self.counters.disarm(group)
-        if self.counters.nested and group.parent:
+        if self.counters.nested and group.parent and group.parent.inside:
             self._suspect(group.parent)
+            self._unsettled[group.parent] = [
+                *self._unsettled.get(group.parent, ()),
+                *self._unsettled.pop(group, ()),
+                group,
+            ]
 
     def _touched(self, group: Group, file: str) -> None:
         if file == "cgroup.subtree_control":
@@ -143,13 +150,14 @@ class Explainer:
     def step(self) -> tuple[list[Record], float | None]:
         """The records that are complete, and the seconds after which to call again."""
         now = time.monotonic()
-        for group in sorted(self._suspects, key=lambda group: -len(group.real)):
+        suspects = sorted(self._suspects, key=lambda group: -len(group.real))
+        self._suspects = {group: until for group, until in self._suspects.items() if until > now}
+        for group in suspects:
             self._collect(group)
         if not self.counters.nested:
             self._infer(now)
         for incident in list(self._incidents):
             self._settle(incident, now)
-        self._suspects = {group: until for group, until in self._suspects.items() if until > now}
         while self._departed and now - self._departed[0][0] > LINGER:
             self._forget(self._departed.popleft()[1])
         done = [draft for draft in self.drafts if self._complete(draft, now)]
@@ -164,27 +172,29 @@ class Explainer:
         del self._tallies[group]
         self._suspects.pop(group, None)
         self._unheard.discard(group)
+        self._unsettled.pop(group, None)
 
     def _collect(self, group: Group) -> None:
         tally, total = self._tallies[group], self.counters.kills(group)
-        if total is None or total <= tally.kills:
+        if total is None:
             return
-        if self.counters.nested:
+        if self.counters.nested and total > tally.kills:
             # The kernel counts from the victim upward, so the children already show all that `total` holds.
             self.tree.update()
             self.tree.scan(group)
             for child in list(group.children.values()):
                 if total > tally.kills:
                     self._collect(child)
+        gone = [each for each in self._unsettled.pop(group, ()) if each in self._tallies]
         if (count := total - tally.kills) <= 0:
             return
         for each in group.upward() if self.counters.nested else [group]:
             self._tallies[each].kills += count
         self.read_log()
-        self._attribute(group, count)
+        self._attribute(group, gone, count)
 
-    def _attribute(self, group: Group, count: int) -> None:
-        """`count` kills were in this group or, where counters nest, in one below it that is gone."""
+    def _attribute(self, group: Group, gone: list[Group], count: int) -> None:
+        """`count` kills were in this group or, where counters nest, in one of those below it that are `gone`."""
         nested = self.counters.nested
         found = [
             i for i in self._incidents if (self.tree.nearest(i.victim) is group if nested else i.victim == group.real)
@@ -195,7 +205,8 @@ class Explainer:
             self._draft(self._victim(incident), kills, incident)
             if not (count := count - kills):
                 return
-        if nested and (gone := self._departed_below(group)):
+        # Groups below one that does not hand the controller down have no counters of their own.
+        if gone and "memory" in (kernel.read(f"{self.tree.folder(group)}/cgroup.subtree_control") or ""):
             self._draft_departed(group, gone, count)
         else:
             self._draft(group, count)
@@ -209,16 +220,11 @@ class Explainer:
         name = display_name(self.tree.hierarchy, incident.victim)
         return Group(incident.victim, name, nearest, 0, True, gone=True, holder=nearest.holder)
 
-    def _departed_below(self, group: Group) -> list[Group]:
-        """The outermost groups below this one that were just removed."""
-        return [each for _, each in self._departed if each.parent is group]
-
     def _draft_departed(self, parent: Group, gone: list[Group], count: int) -> None:
         """The victim's group was removed before its counter was read. Name it only if one candidate stands out."""
         drafted = [group for group in gone if any(draft.whole and draft.group is group for draft in self.drafts)]
         hit = [group for group in gone if self._unexplained(group)]
-        unseen = [group for group in gone if not group.inode]
-        candidates = drafted or hit or (gone if len(gone) == 1 else unseen)
+        candidates = drafted or hit or [group for group in gone if not any(other.parent is group for other in gone)]
         if len(candidates) == 1 or (hit and len(candidates) <= count):
             for group in candidates:
                 self._draft(group, 1 + (count - len(candidates)) * (group is candidates[0]))
@@ -235,7 +241,8 @@ class Explainer:
         if now - self._alarm_at > WINDOW:
             return
         for group in filter(self._unexplained, {*self._suspects, *(group for _, group in self._departed)}):
-            gone = self._departed_below(group)
+            # Those that were there for the alarm, and are not an earlier OOM's victims.
+            gone = [each for _, each in self._departed if group in each.upward() and self._may_be_victim(each)]
             # A living group's victim may yet show in a counter.
             ripe = group.gone or (gone and now - self._tallies[group].hit_at > ECHO)
             if ripe and group.inside:
@@ -246,6 +253,10 @@ class Explainer:
                         self._collect(each)
                     if self._unexplained(group):
                         self._draft(group, 1) if group.gone else self._draft_departed(group, gone, 1)
+
+    def _may_be_victim(self, group: Group) -> bool:
+        tally = self._tallies[group]
+        return tally.explained_at == counters.NEVER and bool(tally.alarms or not group.inode)
 
     def _settle(self, incident: kmsg.Incident, now: float) -> None:
         """The log alone tells of a kill whose counter is lost."""
@@ -306,7 +317,6 @@ class Explainer:
             process=incident.process if incident else None,
             limit_bytes=limit,
             peak_bytes=peak or (limit if culprit is group else None),
-            slot=group.slot,
         )
         self.drafts.append(Draft(record, group, now, bool(whole), incident))
 

@@ -14,7 +14,7 @@ from .policy import KILL, MIB, REASON
 from .tree import Group
 from .workers import Pool
 
-ATTRIBUTES = ("Name", "Memory", "JobId", "GlobalJobId", "JobStart", "RemoteUser")
+ATTRIBUTES = ("Name", "Memory", "JobId", "GlobalJobId", "JobStart", "RemoteUser", "State")
 TIMEOUT = 20
 Job = dict[str, Any]
 
@@ -30,10 +30,17 @@ def jobs() -> dict[str, Job]:
             "started": ad["JobStart"],
             "owner": ad["RemoteUser"].partition("@")[0],
             "request_bytes": ad["Memory"] * MIB,
+            "leaving": ad["State"] == "Preempting",
         }
         for ad in json.loads(command.run(argv, timeout=TIMEOUT).stdout or "[]")
         if ad.keys() >= set(ATTRIBUTES) and isinstance(ad["Memory"], int)
     }
+
+
+def job_in(real: str, running: Mapping[str, Job]) -> Job | None:
+    """A slot's group is named after the execute folder and the slot."""
+    slots = [slot for slot in running if real.removesuffix(".slice").endswith(f"_{slot}")]
+    return running[max(slots, key=len)] if slots else None
 
 
 def hold_reason(job: Job, peak: int, short: bool) -> str:
@@ -127,7 +134,7 @@ class Startd:
 
     def _name(self, groups: Sequence[Group], running: Mapping[str, Job]) -> None:
         for group in groups:
-            job = running.get(group.slot or "")
+            job = job_in(group.real, running)
             # A slot's next job gets a group of the same name, but starts after this group was seen.
             if job and job["started"] <= group.seen + 1:
                 group.job = job

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import resource
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +14,6 @@ from ..cgroup.hierarchy import Hierarchy
 from . import linux
 from .policy import Config
 
-JOB_FOLDER = re.compile(r".*_(slot\d+(?:_\d+)?@.+?)(?:\.slice)?")
 LIMIT_FILES = ("memory.max", "memory.limit_in_bytes")
 MAX_DEPTH = 32
 # A job may make groups of its own, and must not use up the watcher's descriptors with them.
@@ -27,8 +25,8 @@ SPARE_DESCRIPTORS = 512
 class Group:
     """A group that is not `inside` lies above the watched ones: only its limit matters.
 
-    HTCondor's group for a job has the name of its `slot` and, once the startd has said which it is, the `job`.
-    `holder` is that group, for itself and for those below it.
+    `holder` is HTCondor's group for a slot, in that group itself and in the `held` ones below it. It has the `job`
+    once the startd has said which it is.
     """
 
     real: str
@@ -41,7 +39,6 @@ class Group:
     watch: int | None = None
     gone: bool = False
     limit: int | None = None
-    slot: str | None = None
     holder: Group | None = None
     held: int = 0
     job: dict[str, Any] | None = None
@@ -141,8 +138,8 @@ class Tree:
         group = Group(real, display_name(self.hierarchy, real), parent, self._inode(real), inside, holder=holder)
         if holder:
             holder.held += 1
-        elif parent and parent.real in self.bases and (found := JOB_FOLDER.fullmatch(name)):
-            group.slot, group.holder = found[1], group
+        elif parent and parent.real in self.bases and "@" in name:
+            group.holder = group
         self._follow(group)
         self.read_limit(group)
         self.groups[real] = group
@@ -174,7 +171,7 @@ class Tree:
         self.unwatched.discard(group.real)
         if group.parent:
             del group.parent.children[group.real.rpartition("/")[2]]
-        if group.holder:
+        if group.holder and group.holder is not group:
             group.holder.held -= 1
         # A renamed v1 group keeps its watch, and may already be known under its new name.
         if self.inotify and group.watch is not None and self._watches.get(group.watch) is group:
