@@ -173,4 +173,4 @@ def test_the_role_comes_off_and_leaves_the_pool_as_it_was(host, before):
     host.role("oomwatch", {"oomwatch_state": "absent"})
     assert host.sh(CHECKSUMS) == checksums
     ad = pool.ad(host, job)
-    assert (ad["JobStatus"], ad["NumJobStarts"]) == (2, 1)
+    assert (ad["JobStatus"], ad["NumShadowStarts"]) == (2, 1)

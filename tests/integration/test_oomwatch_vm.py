@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab import pool
 from tests.oom import watch
 from tests.oom.watch import HOG, MIB, UNIT
 
@@ -88,3 +89,23 @@ def test_the_watcher_outlives_and_explains_a_host_wide_oom(vm, groups):
     assert vm.sh(f"systemctl show -p MainPID --value {UNIT}") == pid
     assert vm.sh(f"cat /proc/{pid}/oom_score_adj") == "-1000"
     assert int(vm.sh(f"awk '/VmLck/ {{ print $2 }}' /proc/{pid}/status")) > 0
+
+
+def test_a_job_in_the_declared_slice_is_frozen_and_held(vm, groups):
+    groups.clear()
+    roles = [{"role": f"paddock.batch.{role}"} for role in ("cgroups", "htcondor", "oomwatch")]
+    policies = {"batch/condor": {"hard": 1.1}}
+    try:
+        vm.lab.play(roles, vm.name, {**pool.ALONE, "oomwatch_policies": policies})
+        pool.wait_for_workers(vm, [vm.name])
+        job = watch.submit_hog(vm, "200")
+        ad = pool.wait(vm, job, "held")
+        assert (ad["HoldReasonCode"], ad["HoldReasonSubCode"]) == (21, 102)
+        (record,) = watch.records(vm, job=job)
+        assert (record["kind"], record["owner"], record["request_bytes"]) == ("hard", "alice", 128 * MIB)
+        assert record["cgroup"].startswith("batch/condor/")
+        vm.wait(f"test ! -e '/sys/fs/cgroup/{record['real_path']}'")
+    finally:
+        pool.clear(vm)
+        absent = {"htcondor_state": "absent", "htcondor_install": "none", "cgroups_state": "absent"}
+        vm.lab.play([roles[2], roles[1], roles[0]], vm.name, {**pool.ALONE, **absent})
