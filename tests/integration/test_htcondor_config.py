@@ -66,14 +66,14 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(host):
         "90-late, line 1": {"knobs": {"MATCH_TIMEOUT": 60}},
         "sets POLLING_INTERVAL = 5": {"knobs": {"POLLING_INTERVAL": 2}},
         "90-late, line 3": {"knobs": {"KILLING_TIMEOUT": 60}},
-        ".config.STARTD.MAX_CLAIM_ALIVES_MISSED": {"knobs": {"MAX_CLAIM_ALIVES_MISSED": 9}},
+        ".config.STARTD.max_claim_alives_missed": {"knobs": {"MAX_CLAIM_ALIVES_MISSED": 9}},
         "-runset UNUSED_CLAIM_TIMEOUT": {"knobs": {"UNUSED_CLAIM_TIMEOUT": 99}},
         "is not Paddock's": {"name": "70-theirs", "state": "absent"},
     }
     for expected, result in zip(cases, each(host, [{"name": "60-a", **args} for args in cases.values()])):
         assert expected in result.get("msg", ""), result
     assert host.sh(SNAPSHOT) == before
-    host.sh(f"rm {FOLDER}/90-late {FOLDER}/70-theirs.conf")
+    host.sh(f"rm {FOLDER}/90-late {FOLDER}/70-theirs.conf; sed -i /RUNTIME/d {FOLDER}/10-site")
 
 
 def test_check_mode_warns_of_a_misspelling_and_runs_no_command(host):
@@ -81,7 +81,7 @@ def test_check_mode_warns_of_a_misspelling_and_runs_no_command(host):
         {"knobs": {"CLAIM_WORKLIVE": 5, "MY_OWN_MACRO": 1}},
         {"content": "include command : /usr/bin/touch /tmp/ran"},
         {"knobs": {"LOCAL_CONFIG_FILE": "/usr/bin/touch /tmp/ran |"}},
-        {"knobs": {"NUM_CPUS": 6}},
+        {"knobs": {"MACHINE_RESOURCE_GPUs": 2}},
     ]
     tasks = [{"paddock.batch.htcondor_config": {"name": "60-a", **args}} for args in cases]
     play = host.lab.play(tasks, "cm", check=True)

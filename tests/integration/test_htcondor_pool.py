@@ -66,8 +66,6 @@ def test_a_worker_holds_no_pool_key_and_speaks_only_for_itself(cm, ep1):
     for name, machine in (("slot9@ep2", "ep2"), ("slot9@ep2", "ep1"), ("slot9@ep10", "ep10"), ("slot9@ep1", "ep1")):
         ep1.sh("condor_advertise UPDATE_STARTD_AD -", input=ad.format(name, machine))
     assert cm.wait("condor_status -constraint Trial -af Name | grep .") == "slot9@ep1"
-    query = 'MyType = "Query"\nTargetType = "Machine"\nRequirements = TARGET.Trial =?= true\n'
-    cm.sh("condor_advertise INVALIDATE_STARTD_ADS -", input=query)
 
 
 def test_a_user_on_a_worker_can_neither_write_to_its_startd_nor_read_its_token(ep1):
@@ -110,7 +108,7 @@ def test_a_busy_worker_keeps_its_job_through_every_change(lab, cm, ep1):
 def test_the_manuals_worker(cm, ep1):
     settings = yaml.safe_load(docs.example("htcondor.md", "worker"))
     ep1.sh("touch /tmp/broken")
-    assert apply(ep1, settings)["activation"] == "restart"
+    assert apply(ep1, {**settings, "htcondor_gpus": True})["activation"] == "restart"
     ep1.wait("condor_status -af PaddockHealthy_scratch | grep false")
     info = ep1.module("htcondor_info", {"attributes": "Rack HasScratch licence", "knobs": "MaxJobRetirementTime"})
     shapes = [(slot["SlotType"], slot["Cpus"], slot["Memory"], slot["licence"]) for slot in info["slots"]]
@@ -121,7 +119,7 @@ def test_the_manuals_worker(cm, ep1):
         {"scratch": False},
     )
     assert "259200" in info["knobs"]["MaxJobRetirementTime"]["value"]
-    assert set(ep1.sh("condor_status -af START").split()) == {"false"}
+    assert set(ep1.sh("condor_status -constraint HasScratch -af START").split()) == {"false"}
     guest, job = pool.submit(cm, "true", user="bob"), pool.submit(cm, "echo healthy")
     ep1.sh("rm /tmp/broken")
     assert pool.output(cm, job) == "healthy"

@@ -84,7 +84,8 @@ def spelling(view: View, config: ConfigFile, known: Collection[str]) -> Iterator
         if name.upper() in real:
             raise values.invalid("attributes", name, "is also a knob, which it would set. Choose another name.")
     used = set(re.findall(r"\w+", " ".join(setting.raw for setting in view.settings.values()).upper()))
-    names = [knobs.bare(setting.name) for setting in _own(view, config) if config.overrides or config.content]
+    written = [setting for setting in _own(view, config) if ", use " not in setting.source]
+    names = [knobs.bare(setting.name) for setting in written] if config.overrides or config.content else []
     unknown = [name for name in names if name not in real and name not in used and not knobs.FAMILY.fullmatch(name)]
     for name in unknown[:MAX_SPELLING_CHECKS]:
         for guess in difflib.get_close_matches(name, real, n=1, cutoff=0.85):

@@ -86,7 +86,8 @@ def _read_back(view: View, changed: Sequence[str], logs: daemons.Logs) -> None:
     names = list(dict.fromkeys(key.removeprefix(f"{view.subsystem}.") for key in changed))
     names = [name for name in names if "." not in name]
     # A daemon reads all files at once, so one knob proves it, unless runtime settings can mask some.
-    for knob in names[: None if view.enabled("ENABLE_RUNTIME_CONFIG") else 1]:
+    maskable = [name for name in names[1:] if view.enabled("ENABLE_RUNTIME_CONFIG") and not name.startswith("PADDOCK_")]
+    for knob in names[:1] + maskable:
         shown = functools.partial(_shows, view, knob, logs)
         daemons.wait(shown, f"the {view.subsystem.lower()} to show {knob} = {view.get(knob).raw}")
 

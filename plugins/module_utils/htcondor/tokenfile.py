@@ -12,7 +12,7 @@ from typing import Any
 from .. import command, values
 from ..errors import PaddockError
 from ..outcome import Outcome
-from . import parser, tokens
+from . import knobs, parser, tokens
 from .parser import View
 from .tokens import Key
 
@@ -60,7 +60,7 @@ def _minted(params: Mapping[str, Any], view: View, old: str) -> str:
     if not re.fullmatch(r"[^\s@,*]{1,200}(@[^\s@,*]{1,200})?", identity):
         raise values.invalid("identity", identity, "is not an identity. Write it like alice or alice@example.org.")
     identity += "" if "@" in identity else f"@{view.value('UID_DOMAIN')}"
-    known = [level.lower() for level in tokens.LEVELS]
+    known = [level.lower() for level in knobs.LEVELS]
     levels = [
         values.choice(each, "authorizations", known).upper()
         for each in values.names(params["authorizations"], "authorizations")

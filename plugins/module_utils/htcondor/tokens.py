@@ -14,10 +14,6 @@ from typing import Any, NamedTuple
 
 KEYS = "/etc/condor/passwords.d"
 TOKENS = "/etc/condor/tokens.d"
-LEVELS = (
-    *("READ", "WRITE", "ADMINISTRATOR", "CONFIG", "DAEMON", "NEGOTIATOR"),
-    *("ADVERTISE_MASTER", "ADVERTISE_STARTD", "ADVERTISE_SCHEDD"),
-)
 
 
 class Key(NamedTuple):
