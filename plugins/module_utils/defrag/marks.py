@@ -29,7 +29,7 @@ def _write(contact: Contact, mark: Mark | None) -> str:
                 credentials.write_agent_tokens(own, [contact.key])
             folder = own if contact.key else SITE_TOKENS if os.path.isdir(SITE_TOKENS) else None
             env = {"_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY": folder} if folder else None
-            daemons.update_machine_ad(startd.attributes(mark), contact.address, env)
+            daemons.update_machine_ad(startd.attributes(mark, contact.slot_id), contact.address, env)
     except (PaddockError, OSError) as error:
         return str(error)
     return ""

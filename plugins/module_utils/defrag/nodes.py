@@ -25,7 +25,7 @@ STOPS = (
 FLAGS = [*(name for name, _, _ in STOPS), "ShouldHibernate", MAINTENANCE]
 TOTALS = {"Cpus": "TotalSlotCpus", "Memory": "TotalSlotMemory", "GPUs": "TotalSlotGPUs"}
 ATTRIBUTES = [
-    *("Name", "LastHeardFrom", "DrainReason", JOBS, startd.POLICY, startd.UPDATES),
+    *("Name", "LastHeardFrom", "DrainReason", "SlotID", JOBS, startd.SLOT, startd.POLICY, startd.UPDATES),
     *(*TOTALS, *TOTALS.values(), *FLAGS, *startd.MARK),
 ]
 
@@ -75,6 +75,9 @@ def node(ad: Mapping[str, Any], now: float, excluded: bool = False) -> Node:
         # A slot that was made a moment ago has no string yet.
         jobs = [_job(text) for text in slot.get(JOBS.lower()) or () if text]
         unfit = _unfit(slot, now) or ("excluded by the constraint" if excluded else "")
-        return Node(name, total, free, jobs, startd.mark_of(slot, now), unfit)
+        mark = startd.mark_of(slot, now)
+        if mark and slot.get(startd.SLOT.lower()) != slot.get("slotid"):
+            mark, unfit = None, "another slot of its startd is marked"
+        return Node(name, total, free, jobs, mark, unfit)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         return Node(name, Shape(0), Shape(0), (), None, f"its ad cannot be read ({error!r})")

@@ -31,6 +31,7 @@ class Contact(NamedTuple):
 
     address: str
     key: str
+    slot_id: int
 
 
 @dataclass
@@ -86,7 +87,8 @@ class Reader:
                 if isinstance(value, str) and value.startswith("/Expr(") and name.lower() in _EVALUATED:
                     ad[name] = _value(slot, name)
             node = nodes.node(ad, now, ad.get("Name") in barred)
-            self.contacts[node.name] = Contact(str(ad.get("MyAddress")), str(ad.get(credentials.KEY_ATTRIBUTE, "")))
+            key = str(ad.get(credentials.KEY_ATTRIBUTE, ""))
+            self.contacts[node.name] = Contact(str(ad.get("MyAddress")), key, _amount(slot, "SlotID"))
             yield node
 
     def _idle(self, htcondor: Any, classad: Any, collector: Any, slots: list[Any]) -> tuple[list[_Group], list[str]]:

@@ -17,13 +17,15 @@ POLICY, FORMAT = f"{PREFIX}Policy", 1
 UPDATES = f"{PREFIX}UpdateInterval"
 JOB = f"{PREFIX}Job"
 UNTIL = f"{PREFIX}Until"
+# A mark reaches every slot of a startd, so it names the one that it is for.
+SLOT = f"{PREFIX}Slot"
 MARK = [
     PREFIX + name
     for name in ("Agent", "Cpus", "Memory", "Gpus", "Schedd", "Since", "Until", "GiveUp", "Fill", "Ready", "Victims")
 ]
 LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration")
 
-_LEASED = f"(MY.{UNTIL} ?: 0) > time()"
+_LEASED = f"(MY.{UNTIL} ?: 0) > time() && MY.{SLOT} =?= MY.SlotID"
 _PREEMPTABLE = "TARGET.isPreemptable =?= true"
 _RESOURCES = ("Cpus", "Memory", "Gpus")
 _LARGE = " && ".join(f"(TARGET.Request{each} ?: 0) >= MY.{PREFIX}{each}" for each in _RESOURCES)
@@ -68,12 +70,13 @@ def config(present: bool) -> ConfigFile:
     )
 
 
-def attributes(mark: Mark | None) -> dict[str, object]:
+def attributes(mark: Mark | None, slot_id: int) -> dict[str, object]:
     """A startd cannot be made to forget an attribute, so a mark is taken off by ending its lease."""
     if not mark:
         return {UNTIL: 0, f"{PREFIX}Victims": []}
     times = (mark.since, mark.until, mark.give_up, mark.fill_until, mark.ready)
-    return dict(zip(MARK, (mark.agent, *mark.shape, mark.schedd, *map(math.floor, times), list(mark.victims))))
+    fields = (mark.agent, *mark.shape, mark.schedd, *map(math.floor, times), list(mark.victims))
+    return {**dict(zip(MARK, fields)), SLOT: slot_id}
 
 
 def mark_of(slot: Mapping[str, Any], now: float) -> Mark | None:

@@ -1,0 +1,84 @@
+"""The agent on a manager and the policy on a worker, in a pool that Paddock built."""
+
+import contextlib
+
+import pytest
+import yaml
+
+from tests import docs
+from tests.lab import defrag, pool
+from tests.lab.defrag import BLOCKED, PREEMPTABLE, finish, slot_is, wait_running
+
+ROLE = [{"role": "paddock.batch.defrag"}]
+QUICK = {"defrag_interval": "2s"}
+LEASED = "PaddockDefragUntil > time()"
+ORDINARY = "isPreemptable =!= true && RequestCpus == 1"
+
+
+@pytest.fixture(scope="module")
+def cm(lab):
+    host = pool.start(lab, variables={"htcondor_knobs": {"NUM_CPUS": 8, "POLLING_INTERVAL": 1}}, roles=("htcondor",))
+    lab.play(ROLE, "ep1")
+    return host
+
+
+def test_a_large_job_starts_with_the_agent_and_not_without(lab, cm):
+    defrag.submit(cm, 40)
+    first = wait_running(cm, 8)
+    large = defrag.submit(cm, request_cpus=8)
+    for batch in (first[:4], first[4:]):
+        finish(lab["ep1"], batch)
+        second = wait_running(cm, 8, without=batch)
+    assert pool.ad(cm, large)["JobStatus"] == 1
+
+    lab.play(ROLE, "cm", {**yaml.safe_load(docs.example("defrag.md", "defrag-variables")), **QUICK})
+    cm.wait(slot_is(LEASED))
+    assert "drain" in cm.sh(docs.example("defrag.md", "defrag-plan"), user="alice")
+    finish(lab["ep1"], second[:4])
+    cm.wait(slot_is("Cpus == 4"))
+    finish(lab["ep1"], second[4:])
+    pool.wait(cm, large, "running")
+    cm.wait(slot_is(f"!({LEASED})"))
+    cm.wait("grep -x 'paddock_defrag_large_jobs_started_total 1' /var/lib/paddock/metrics/defrag.prom")
+    assert defrag.evictions(cm) == []
+    pool.clear(cm)
+
+
+def test_a_user_cannot_mark_a_node(lab, cm):
+    script = "echo 'PaddockDefragUntil = 4000000000' | condor_update_machine_ad -name \"$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))\""
+    assert lab["ep1"].run(script, user="alice").returncode
+
+
+@contextlib.contextmanager
+def agent_killed_at(cm, step):
+    """Start the agent, let the block bring its mark to this step, and kill it."""
+    agent = cm.sh("paddock defrag run >/dev/null 2>&1 & echo $!")
+    cm.wait(slot_is(LEASED))
+    yield
+    cm.wait(slot_is(f"{LEASED} && {step}"))
+    cm.sh(f"kill -9 {agent}")
+
+
+def test_the_pool_recovers_whenever_the_agent_dies(lab, cm):
+    cm.sh("systemctl stop paddock-defrag")
+    # These outlast SIGTERM until their gate opens, which keeps the agent at the step of vacating.
+    defrag.submit(cm, 2, prologue="trap '' TERM", **PREEMPTABLE)
+    preemptable = wait_running(cm, 2)
+    defrag.submit(cm, 40, priority=1)
+    ordinary = wait_running(cm, 6, ORDINARY)
+    defrag.submit(cm, request_cpus=4, **BLOCKED)
+
+    with agent_killed_at(cm, "PaddockDefragReady == 0 && Cpus == 1"):
+        finish(lab["ep1"], ordinary[:1])
+    ordinary = wait_running(cm, 6, ORDINARY, without=ordinary[:1])
+
+    with agent_killed_at(cm, "size(PaddockDefragVictims) == 2"):
+        finish(lab["ep1"], ordinary[:2])
+        cm.wait("test $(condor_status -af Activity | grep -c Vacating) = 2")
+    finish(lab["ep1"], preemptable)
+    ordinary = wait_running(cm, 8, ORDINARY)
+
+    with agent_killed_at(cm, "PaddockDefragReady > 0 && Cpus == 4"):
+        finish(lab["ep1"], ordinary[:4])
+    wait_running(cm, 8, ORDINARY, without=ordinary[:4])
+    assert defrag.evictions(cm, ORDINARY) == []
