@@ -16,6 +16,8 @@ from .runtimes import HORIZONS, HOUR, Outlook
 
 # Losing this much of a job's work is always better than waiting for it.
 TRIFLE = 600
+# Lost work is certain and the wait that it saves is a guess, so that wait counts for only this much.
+THRIFT = 0.5
 STEPS = [high - low for low, high in zip([0, *HORIZONS], HORIZONS)]
 
 
@@ -50,7 +52,7 @@ def _spare(seen: Survey, shape: Shape, price: float, now: float) -> tuple[list[J
     if not seen.preemptable:
         return [], seen.node.free.lacks(shape)
     # Vacating a core saves the wait for one more job to end, during which the room is idle and the large job waits.
-    oldest = max(HOUR / (seen.pace + 1e-6) * (shape.cpus / 2 + price) * TUNE[0], TRIFLE)
+    oldest = max(HOUR / (seen.pace + 1e-6) * (shape.cpus / 2 + price) * THRIFT, TRIFLE)
     spare = []
     cpus, memory, gpus = seen.node.free.lacks(shape)
     for job in seen.preemptable:
@@ -61,9 +63,6 @@ def _spare(seen: Survey, shape: Shape, price: float, now: float) -> tuple[list[J
             spare.append(job)
             cpus, memory, gpus = cpus - size.cpus, memory - size.memory, gpus - size.gpus
     return spare, Shape(max(cpus, 0), max(memory, 0), max(gpus, 0))
-
-
-TUNE = [1.0]
 
 
 def rough_cost(seen: Survey, shape: Shape, price: float, now: float) -> float:
@@ -121,7 +120,7 @@ def forecast(seen: Survey, shape: Shape, price: float, outlook: Outlook, now: fl
         if chosen is not None:
             lost = sum(victims.work(job, now) for job in chosen if job.id not in leaving)
             return Forecast(node, lost=lost, victims=chosen)
-    # A job as large as the shape gives its room to the next one with no drain, and supply() counts on that.
+    # A job as large as the shape gives its room to the next one with no drain, and still_wanted() counts on that.
     jobs = [job for job in node.jobs if not job.shape.holds(shape) and job not in spare]
     held = Shape(*map(sum, zip(victims.NOTHING, *(job.shape for job in jobs))))
     if not held.holds(need):
@@ -176,8 +175,5 @@ def still_wanted(place: int, rate: float, waited: float) -> list[float]:
         mean = rate * time + 1e-9
         # Wilson and Hilferty's approximation of a Poisson count below `place`.
         z = ((mean / place) ** (1 / 3) - 1 + 1 / (9 * place)) * 3 * math.sqrt(place)
-        chances.append(max(math.erfc(z / math.sqrt(2)) / 2, math.exp(-time / (waited * TUNE[1] + 1))))
+        chances.append(max(math.erfc(z / math.sqrt(2)) / 2, math.exp(-time / (waited / 2 + 1))))
     return chances
-
-
-TUNE.append(0.5)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 from . import forecast
@@ -18,7 +19,7 @@ SHORTLIST = 6
 # A drain moves to another node only if that is better by this much.
 LOYALTY = 0.85
 # A job that has waited this long is twice as urgent as a new one.
-PATIENCE = 6 * HOUR
+PATIENCE = 24 * HOUR
 # Jobs with a limit fill a gap if the room is no likelier than this to be free before that limit.
 FILL_RISK = 0.5
 REST, LONGEST_REST = HOUR, 24 * HOUR
@@ -64,9 +65,12 @@ class _Cycle:
         budget = settings.waste_budget
         self.budget = math.inf if budget is None else (budget - snapshot.spent) * HOUR
 
+    def weight(self, shape: Shape) -> int:
+        return shape.cpus if self.by_cores else 1
+
     def slots(self, shape: Shape) -> int:
         """How many more nodes may be marked for this shape. A small pool's share still allows one."""
-        return max(int((self.cap - self.used) // (shape.cpus if self.by_cores else 1)), self.cap > 0 and not self.used)
+        return max(int((self.cap - self.used) // self.weight(shape)), self.cap > 0 and not self.used)
 
     def dismiss(self, node: Node, why: str) -> None:
         ours = node.mark is not None and node.mark.agent == self.snapshot.agent
@@ -130,9 +134,13 @@ class _Cycle:
         surveys = [forecast.survey(node, self.outlook, self.now, smallest) for node in self.open.values()]
         # Room that is already held for one queue is not offered to another.
         promised = {name: mark.shape for name, mark in self.marks.items() if mark.ready and mark.shape in shapes}
+        # Jobs may have been vacated for it, so it also keeps its place under the cap.
+        kept = Counter(promised.values())
+        self.used += sum(map(self.weight, promised.values()))
         ahead: dict[int, int] = {}
         for queue in queues:
             shape = queue.shape
+            self.used -= kept.pop(shape, 0) * self.weight(shape)
             matching = [seen for seen in surveys if seen.node.name in queue.nodes and seen.node.total.holds(shape)]
             offered = [
                 seen
@@ -218,7 +226,7 @@ class _Cycle:
         if not old or mark._replace(fill_until=old.fill_until) != old or old.until - self.now <= lease / 2:
             self.plan.orders[node.name] = mark._replace(until=self.now + lease)
         self.plan.verdicts[node.name] = Verdict(verdict.action, f"for {mark.shape}: {verdict.why}")
-        self.used += mark.shape.cpus if self.by_cores else 1
+        self.used += self.weight(mark.shape)
         del self.open[node.name]
 
     def dismiss_the_rest(self, queues: list[Demand]) -> None:

@@ -24,7 +24,7 @@ HORIZONS = [60, 180, 360, 600, 900, 1350, 2000, 3000, 4500, 6750, 10800, 18000, 
 MAX_KINDS = 500
 HALF_LIFE = 7 * 86400
 # The number of ends that the wider estimate counts as.
-LEANING = 0.5
+LEANING = 0.3
 
 
 @dataclass

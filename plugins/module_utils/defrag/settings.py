@@ -24,7 +24,7 @@ class Settings:
     max_draining: float = 0.25
     max_large_share: float = 0.8
     waste_budget: float | None = None
-    wait_price: float = 3
+    wait_price: float = 2
     hold: float = 600
     stall: float = 6 * 3600
     min_cpus: int = 2

@@ -16,9 +16,10 @@ Run = dict[str, Any]
 Rival = Union[CondorDefrag, Ral]
 NAMES = {Idle: "none", CondorDefrag: "condor_defrag", Ral: "ral", Agent: "paddock"}
 RIVALS = ("condor_defrag", "ral")
-# The shares of the pool that a rival may drain at once.
-SHARES = (1 / 24, 2 / 24, 3 / 24, 4 / 24, 5 / 24, 6 / 24, 8 / 24, 10 / 24, 12 / 24, 16 / 24, 1)
-TOLERANCE = 0.05
+# Concurrency is swept in this many steps, from one node to all.
+RUNGS = 24
+# Noise can hide a good setting from a bisection, so this many below a rival's best are also run.
+NEIGHBOURS = 4
 
 
 def simulate(workload: Workload, policy: Idle | Rival | Agent) -> Run:
@@ -30,7 +31,7 @@ def simulate(workload: Workload, policy: Idle | Rival | Agent) -> Run:
 
 def ladders(workload: Workload) -> Iterator[list[Rival]]:
     """Each way to set up a rival, as a list from its gentlest setting to its most eager."""
-    counts = sorted({max(round(share * workload.nodes), 1) for share in SHARES})
+    counts = sorted({max(round(rung * workload.nodes / RUNGS), 1) for rung in range(RUNGS + 1)})
     widths = Counter(task.cpus for task in workload.arrivals if task.cpus > 1) or Counter([workload.cores])
     tasks = [*workload.backlog, *workload.arrivals]
     backfills = ["none"]
@@ -47,7 +48,7 @@ def ladders(workload: Workload) -> Iterator[list[Rival]]:
                 yield [*slow, *(CondorDefrag(rate, count, cpus, memory, rank, backfill) for count in counts)]
     if sum(task.memory for task in tasks) * workload.cores > sum(task.cpus for task in tasks) * workload.memory:
         # The script counts only cores. Where memory runs out first, it must free more of them.
-        targets.add(min(2 * min(targets), workload.cores))
+        targets.add(min(3 * min(targets) // 2, workload.cores))
     for cpus in sorted(targets):
         # The script's own proportions, then thresholds that follow demand more closely than it was written to.
         share = workload.nodes * workload.cores // (4 * cpus)
@@ -67,7 +68,7 @@ def best(runs: Sequence[Run], policy: str) -> Run:
 
 
 def compare(workload: Workload, progress: Callable[[int, int], object] = lambda done, steps: None) -> list[Run]:
-    """Bisect each ladder for the gentlest setting as quick as Paddock, then run the whole of each rival's best."""
+    """Bisect each ladder for the gentlest setting as quick as Paddock, then look around each rival's best."""
     families = list(ladders(workload))
     steps = 1 + len(families) + len(RIVALS)
     progress(0, steps)
@@ -89,7 +90,10 @@ def compare(workload: Workload, progress: Callable[[int, int], object] = lambda 
     for done, name in enumerate(RIVALS, 1 + len(families)):
         progress(done, steps)
         winner = best(list(runs.values()), name)
-        for rival in next(ladder for ladder in families if any(runs.get(repr(rung)) is winner for rung in ladder)):
-            wait(rival)
+        for ladder in families:
+            for index, rung in enumerate(ladder):
+                if runs.get(repr(rung)) is winner:
+                    for rival in ladder[max(index - NEIGHBOURS, 0) : index + 2]:
+                        wait(rival)
     progress(steps, steps)
     return list(runs.values())

@@ -42,7 +42,7 @@ argument_specs:
       defrag_wait_price:
         description: The core-hours of waste that are worth one core-hour less of waiting by a large job.
         type: raw
-        default: 3
+        default: 2
       defrag_hold:
         description: How long freed room waits for its job.
         type: raw
