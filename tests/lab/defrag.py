@@ -39,7 +39,5 @@ def slot_is(constraint):
 
 def evictions(cm, constraint="true"):
     """The jobs, in the queue or gone, that were ever put off a node."""
-    which = (
-        f"-constraint '({constraint}) && (NumJobStarts > 1 || LastVacateTime > 0 && JobCurrentStartExecutingDate > 0)'"
-    )
+    which = f"-constraint '({constraint}) && NumJobStarts > (JobStatus == 1 ? 0 : 1)'"
     return cm.sh(f"condor_q -allusers {which} -af GlobalJobId; condor_history {which} -af GlobalJobId").split()
