@@ -18,9 +18,8 @@ def show(lab):
     print(cm.sh("paddock defrag plan"))
     ad = pool.wait(cm, large, "running")
     evicted = defrag.evictions(cm, f"ClusterId == {cluster}")
-    say(
-        f"It started on {ad['RemoteHost']} after {ad['JobCurrentStartDate'] - ad['QDate']} s. Jobs evicted: {len(evicted)}"
-    )
+    waited = ad["JobCurrentStartDate"] - ad["QDate"]
+    say(f"It started on {ad['RemoteHost']} after {waited} s, and {len(evicted)} jobs were evicted")
     pool.clear(cm)
     if evicted:
         raise LabError(f"Ordinary jobs were evicted: {', '.join(evicted)}")

@@ -45,8 +45,9 @@ def test_a_large_job_starts_with_the_agent_and_not_without(lab, cm):
 
 
 def test_a_user_cannot_mark_a_node(lab, cm):
-    script = "echo 'PaddockDefragUntil = 4000000000' | condor_update_machine_ad -name \"$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))\""
-    assert lab["ep1"].run(script, user="alice").returncode
+    refused = lab["ep1"].run(defrag.ADVERTISE, input="PaddockDefragUntil = 4000000000\n", user="alice")
+    assert refused.returncode
+    lab["ep1"].sh(defrag.ADVERTISE, input="PaddockDefragUntil = 0\n")
 
 
 @contextlib.contextmanager

@@ -43,7 +43,7 @@ def cm(lab):
 
 
 def advertise(cm, text):
-    cm.sh('condor_update_machine_ad -name "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))"', input=text + "\n")
+    cm.sh(defrag.ADVERTISE, input=text + "\n")
 
 
 def wait_for_verdict(cm, text):
@@ -126,18 +126,16 @@ def test_a_schedd_that_does_not_answer_is_unknown(cm):
     schedd = cm.sh("pgrep -x condor_schedd")
     cm.sh(f"kill -STOP {schedd}")
     try:
-        plan = cm.json(
-            "_CONDOR_Q_QUERY_TIMEOUT=2 _CONDOR_SEC_DEFAULT_AUTHENTICATION_TIMEOUT=2 paddock defrag plan --json"
-        )
+        plan = cm.json("paddock defrag plan --json")
     finally:
         cm.sh(f"kill -CONT {schedd}")
     assert plan["silent_schedds"] == ["cm"]
 
 
 def test_damaged_records_are_begun_anew(cm):
-    cm.sh(
-        "systemctl stop paddock-defrag; cd /var/lib/paddock; echo '{\"form' | tee defrag-ledger.json > defrag-runtimes.json"
-    )
+    cm.sh("systemctl stop paddock-defrag")
+    for name in ("ledger", "runtimes"):
+        cm.write(f"/var/lib/paddock/defrag-{name}.json", '{"form')
     cm.sh("paddock defrag run --once; python3 -m json.tool /var/lib/paddock/defrag-ledger.json")
 
 

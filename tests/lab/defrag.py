@@ -7,6 +7,7 @@ GATES = "/srv/defrag-gates"
 PREEMPTABLE = {"+isPreemptable": True}
 # No negotiator grants this many units of a limit, and no snapshot shows that.
 BLOCKED = {"concurrency_limits": "licence:3000000"}
+ADVERTISE = 'condor_update_machine_ad -name "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))"'
 
 
 def submit(cm, count=1, prologue="", **commands):

@@ -43,7 +43,9 @@ def snapshot(pool, waiting=1, shape=EIGHT, matching=None, **fields):
 
 
 def plan(pool, *args, chosen=None, outlook=None, **fields):
-    return planner.plan(snapshot(pool, *args, **fields), Outlook() if outlook is None else outlook, Settings(**(chosen or {})))
+    return planner.plan(
+        snapshot(pool, *args, **fields), Outlook() if outlook is None else outlook, Settings(**(chosen or {}))
+    )
 
 
 def marked(result):
@@ -195,8 +197,16 @@ def test_any_plan_is_safe(rows, waiting, shape):
 
 
 AD = {
-    **{"Name": "slot1@a", "Cpus": 1, "Memory": 9, "TotalSlotCpus": 4, "TotalSlotMemory": 99, "LastHeardFrom": NOW},
-    **{startd.POLICY: 1, startd.UPDATES: 300, "SlotID": 1, nodes.JOBS: ["3 90 0 5 1 70 60 9 zoë b@x ap#1.0#1@5"]},
+    "Name": "slot1@a",
+    "Cpus": 1,
+    "Memory": 9,
+    "TotalSlotCpus": 4,
+    "TotalSlotMemory": 99,
+    "LastHeardFrom": NOW,
+    startd.POLICY: 1,
+    startd.UPDATES: 300,
+    "SlotID": 1,
+    nodes.JOBS: ["3 90 0 5 1 70 60 9 zoë b@x ap#1.0#1@5"],
 }
 
 
