@@ -1,0 +1,2 @@
+---
+defrag_state: present

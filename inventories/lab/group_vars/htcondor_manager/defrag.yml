@@ -1,0 +1,4 @@
+---
+# Turns defrag on, at the pace of the lab.
+defrag_state: present
+defrag_interval: 3s
