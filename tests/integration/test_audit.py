@@ -124,7 +124,7 @@ def test_what_waits_or_hurts_is_shown_and_is_no_drift(farm, audit):
         assert shown in page
     assert "<b id=x>" not in page
     assert "<i>{{" not in page
-    assert pool.wait(manager, job, "running")["NumJobStarts"] == 1
+    assert pool.wait(manager, job, "running")["NumShadowStarts"] == 1
 
 
 def test_a_refused_declaration_is_reported_with_the_hosts_status(audit):

@@ -54,7 +54,7 @@ def test_a_commit_reaches_the_host_while_a_job_runs(lab, worker):
     groups = {group["path"]: group for group in worker.json("paddock status --json")["groups"]}
     assert groups["batch/pulled"]["pids_max"] == 77
     lab["cm"].wait("condor_status -af Rack | grep r12")
-    assert pool.wait(lab["cm"], job, "running")["NumJobStarts"] == 1
+    assert pool.wait(lab["cm"], job, "running")["NumShadowStarts"] == 1
 
 
 def test_the_worker_never_has_the_secret(lab, worker):

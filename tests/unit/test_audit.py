@@ -149,7 +149,7 @@ def test_the_files_follow_the_umask(tmp_path):
 def test_a_startd_is_summed_over_its_slots():
     common = {"Draining": True, "DrainReason": "kernel", "PaddockHealthy_disk": True}
     slots = [{"Cpus": 5, **common}, {"Cpus": 3, "GlobalJobId": "cm#1.0#1", **common}]
-    assert condor.summarize(slots, ["disk", "silent"]) == {
+    assert condor.summarize(slots, {"disk": "PaddockHealthy_disk", "silent": "PaddockHealthy_silent"}) == {
         "cpus": 8,
         "busy_cpus": 3,
         "jobs": 1,

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import command
 from ..defrag import startd as marks
 from ..errors import PaddockError
 from ..htcondor import daemons, health
+from ..htcondor.parser import View
 
 TIMEOUT = 20
 SLOT = (
@@ -47,7 +48,8 @@ def _drains(slot: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def summarize(slots: Sequence[dict[str, Any]], checks: Sequence[str]) -> dict[str, Any]:
+def summarize(slots: Sequence[dict[str, Any]], checks: Mapping[str, str]) -> dict[str, Any]:
+    """`checks` has the attribute of each health check."""
     busy = [slot for slot in slots if slot.get("GlobalJobId")]
     drains = {kind: reason for slot in slots for kind, reason in _drains(slot).items()}
     return {
@@ -55,16 +57,13 @@ def summarize(slots: Sequence[dict[str, Any]], checks: Sequence[str]) -> dict[st
         "busy_cpus": sum(slot.get("Cpus", 0) for slot in busy),
         "jobs": len(busy),
         "drains": [{"kind": kind, "reason": str(reason or "no reason given")} for kind, reason in drains.items()],
-        "failing_checks": [
-            name for name in checks if any(slot.get(health.ATTRIBUTE + name) is not True for slot in slots)
-        ],
+        "failing_checks": [name for name, key in checks.items() if any(slot.get(key) is not True for slot in slots)],
     }
 
 
-def startd() -> dict[str, Any]:
-    # With no check to keep, every script that is installed is listed.
-    checks = [script.path.rpartition("/")[2] for script in health.scripts([])]
-    return summarize(_ads("STARTD", [*SLOT, *(health.ATTRIBUTE + name for name in checks)]), checks)
+def startd(config: View) -> dict[str, Any]:
+    checks = health.declared(config)
+    return summarize(_ads("STARTD", [*SLOT, *checks.values()]), checks)
 
 
 def schedd() -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import time
@@ -76,14 +77,14 @@ def _submit() -> dict[str, Any] | None:
     return {"healthy": found["healthy"], "text": text, "restart_pending": found["restart_pending"]}
 
 
-def _restarts(now: daemons.Running) -> list[dict[str, str]]:
+def _restarts(now: daemons.Running, config: Callable[[], parser.View]) -> list[dict[str, str]]:
     owed = {}
     groups = record.load()
     if systemd.running() and (homes := groups.services.keys() | groups.released.keys()) - {daemons.SERVICE}:
         found = hierarchy.detect()
         for unit in services.waiting(found, groups, services.locate(found, homes)):
             owed[unit] = "its move to another group"
-    if now.master and (pending := restart.pending(parser.read(), now)):
+    if now.master and (pending := restart.pending(config(), now)):
         owed[daemons.SERVICE] = str(pending)
     return [{"service": unit, "reason": reason} for unit, reason in sorted(owed.items())]
 
@@ -103,16 +104,16 @@ def _agents() -> list[dict[str, Any]]:
 
 def describe() -> dict[str, Any]:
     """A part that cannot be read is None and named in `errors`, so that it does not hide the others."""
-    now = daemons.running()
+    now, config = daemons.running(), functools.cache(parser.read)
     parts: dict[str, Callable[[], object]] = {
         "cgroup_mode": lambda: hierarchy.detect().mode,
         "groups": _groups,
         "cpus": lambda: cpu_map(view.describe()),
         "ooms": _ooms,
         "daemons": lambda: [name.lower() for name in knobs.DAEMONS if now.master and name in ("MASTER", *now.children)],
-        "startd": lambda: condor.startd() if "STARTD" in now.children else None,
+        "startd": lambda: condor.startd(config()) if "STARTD" in now.children else None,
         "schedd": lambda: condor.schedd() if "SCHEDD" in now.children else None,
-        "restarts": lambda: _restarts(now),
+        "restarts": lambda: _restarts(now, config),
         "agents": _agents,
         "submit": _submit,
     }
