@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Collection
 
 from ..plugins.module_utils import storage
 from ..plugins.module_utils.errors import PaddockError
@@ -36,7 +35,13 @@ TIMED_OUT, FAILED = 124, 125
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="paddock run", usage="%(prog)s [OPTION...] -- COMMAND...", allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        prog="paddock run",
+        usage="%(prog)s [OPTION...] -- COMMAND...",
+        allow_abbrev=False,
+        # Without a width, argparse imports shutil, and with it three compression libraries.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=110),
+    )
     for name, (placeholder, text) in OPTIONS.items():
         parser.add_argument(f"--{name}", metavar=placeholder, help=text, default=argparse.SUPPRESS)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -47,12 +52,15 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     return args
 
 
-def _forward(task: api.Task, numbers: Collection[int]) -> None:
+def _forward(task: api.Task, early: set[int]) -> None:
+    """The `early` signals may have come from the terminal before the task was there."""
     while True:
-        info = signal.sigwaitinfo(numbers)
+        info = signal.sigwaitinfo(FORWARDED)
         # The terminal signals the whole process group, the task included. Its hang-up reaches only the leader.
-        if info.si_code != SI_KERNEL or (info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()):
+        hang_up = info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
+        if info.si_code != SI_KERNEL or hang_up or info.si_signo in early:
             task.send_signal(info.si_signo)
+        early -= {info.si_signo}
         if info.si_signo == signal.SIGTSTP:
             # Stop as well, by the signal's own action, so that the shell sees it.
             signal.raise_signal(signal.SIGTSTP)
@@ -98,7 +106,7 @@ def _run(options: dict[str, object], command: list[str], path: str | None) -> ap
         preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, before),
         **options,
     )
-    threading.Thread(target=_forward, args=(task, FORWARDED), daemon=True).start()
+    threading.Thread(target=_forward, args=(task, signal.sigpending()), daemon=True).start()
     report = task.wait()
     if path is not None:
         _write_report(path, report)

@@ -6,6 +6,7 @@ machine, and prints each one's failure or null. The host has batch/tasks (alice'
 
 import concurrent.futures
 import contextlib
+import datetime
 import io
 import json
 import os
@@ -82,7 +83,7 @@ def limits_hold_from_the_first_instruction():
         assert control(task, "pids.max", "pids.max") == "20"
         assert task.poll() is None
         with contextlib.suppress(TimeoutError):
-            raise AssertionError(task.wait(0.01))
+            raise AssertionError(task.wait(-1e-9))
     assert task.poll().signal == signal.SIGTERM
 
 
@@ -122,7 +123,7 @@ def no_descendant_stays():
 
 @check("python")
 def a_time_out_needs_no_poll_and_overcomes_a_trap():
-    task = start("trap '' TERM; echo; sleep 900", timeout="2s", grace=0.1)
+    task = start("trap '' TERM; echo; sleep 900", timeout=datetime.timedelta(seconds=2), grace=0.1)
     until(lambda: not groups())
     assert task.wait().timed_out
 
@@ -246,6 +247,8 @@ signal.sigwait([2]); print('again', signal.sigtimedwait([2], 0.5))"""
         os.execv(RUN[0], [*RUN, "python3", "-c", code])
     seen = b""
     for typed, expected in ((b"word\n", b"tty True word"), (b"\x03", b"again None")):
+        # The runner's third thread forwards signals.
+        until(lambda: len(os.listdir(f"/proc/{pid}/task")) == 3)
         os.write(terminal, typed)
         while expected not in seen:
             seen += os.read(terminal, 999)

@@ -19,6 +19,7 @@ from tests.integration.cpuset_helpers import (
 BATCH = "/sys/fs/cgroup/batch.slice"
 VARIABLES = yaml.safe_load(docs.example("cpusets.md", "declare-cpusets"))
 DECLARED = {name.removeprefix("cpusets_"): value for name, value in VARIABLES.items()}
+WITH_WORKER = {"batch/tasks": {**GROUPS["batch/tasks"], "services": ["worker"]}}
 # Many calls for the price of one Python start.
 PRELUDE = """
 import os, paddock
@@ -30,8 +31,7 @@ from ansible_collections.paddock.batch.plugins.module_utils.cpuset import reserv
 def host(vm):
     for unit in ("cache", "worker"):
         vm.write(f"/etc/systemd/system/{unit}.service", SLEEPER)
-    groups = {"batch/tasks": {**GROUPS["batch/tasks"], "services": ["worker"]}}
-    vm.module("cgroup", {"groups": groups, "built_in": True})
+    vm.module("cgroup", {"groups": WITH_WORKER, "built_in": True})
     yield vm
     vm.sh("for cpu in /sys/devices/system/cpu/cpu[1-7]; do echo 1 > $cpu/online; done")
     vm.sh(
@@ -57,6 +57,12 @@ def test_placement_follows_the_topology(host, early_task):
     cache, worker = main_pid(host, "cache"), main_pid(host, "worker")
     assert affinity(host, early_task, worker, cache) == ["2-5", "2-5", "6-7"]
     assert host.sh(f"grep Mems_allowed_list /proc/{cache}/status").split()[1] == "1"
+
+
+def test_a_new_group_follows_the_shared_pool_and_the_others_stay(host):
+    result = host.module("cgroup", {"groups": {**WITH_WORKER, "batch/late": {}}, "built_in": True})
+    assert not [change for change in result["diff"] if "tasks" in change["after_header"]]
+    assert host.sh(f"cat {BATCH}/batch-late.slice/cpuset.cpus {BATCH}/batch-tasks.slice/cpuset.cpus") == "2-5\n2-5"
 
 
 def test_a_reservation_survives_a_reload_and_a_process_may_linger(host, early_task):

@@ -54,12 +54,13 @@ class CannotExecute(PaddockError):
 
 
 def _seconds(value: object, name: str) -> float:
-    """In Python, a bare number is seconds."""
-    return values.number(value, name) if isinstance(value, (int, float)) else values.duration(value, name)
+    """In Python, a bare number is seconds, and a timedelta will do."""
+    value = getattr(value, "total_seconds", lambda: value)()
+    return values.duration(f"{value:f}s" if type(value) in (int, float) else value, name)
 
 
 class Task:
-    """A running command. `stdin`, `stdout` and `stderr` are its pipes, if it was given any."""
+    """What start() returns. `stdin`, `stdout` and `stderr` are its pipes, if it was given any."""
 
     def __init__(
         self, command: Sequence[Any], *, timeout: object = None, grace: object = GRACE, **options: Any
@@ -111,10 +112,12 @@ class Task:
 
     def wait(self, timeout: object = None) -> Report:
         """The report. After `timeout` it raises TimeoutError, and the task goes on."""
+        # What is left until a deadline may be negative.
+        timeout = max(timeout, 0) if isinstance(timeout, (int, float)) else timeout
         self._ended.wait(None if timeout is None else _seconds(timeout, "timeout"))
         if report := self.poll():
             return report
-        raise TimeoutError(f"The task still runs after {timeout}.")
+        raise TimeoutError("The task still runs.")
 
     def send_signal(self, number: int) -> None:
         """Signal the command's first process, if it still runs."""

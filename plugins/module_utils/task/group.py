@@ -60,16 +60,20 @@ def parse(given: Mapping[str, object]) -> Spec:
     )
 
 
+@functools.cache
+def _mounts() -> list[str]:
+    return list(dict.fromkeys(host().folder("", name) for name in FRESH if name in host().mounts))
+
+
 def folders(real: str) -> list[str]:
     """The task's own folders, memory first."""
-    hierarchy = host()
-    return list(dict.fromkeys(hierarchy.folder(real, name) for name in FRESH if name in hierarchy.mounts))
+    return [f"{mount}/{real}" for mount in _mounts()]
 
 
 def create(spec: Spec, runner: str, uid: int = 0) -> Lease:
     hierarchy, name = host(), leases.new_name(runner)
     above = hierarchy.real(spec.parent)
-    if not all(map(os.path.isdir, hierarchy.folders(above))):
+    if not os.path.isdir(hierarchy.folder(above)):
         raise values.invalid("parent", spec.parent, "does not exist. Declare the group with paddock.batch.cgroups.")
     pinned = bool(spec.cores or spec.reservation)
     if hierarchy.unified:
@@ -181,9 +185,16 @@ def measure(real: str) -> dict[str, Any]:
 def destroy(lease: Lease, timeout: float = 30) -> dict[str, Any]:
     """Kill what is left, read the counters, then remove the group and free its cores."""
     own = folders(lease.real)
-    members.kill(own, timeout)
+    if members.pids(own[0]):
+        members.kill(own, timeout)
     counted = measure(lease.real)
-    members.remove(own)
+    try:
+        for folder in own:
+            os.rmdir(folder)
+    except OSError:
+        # Seldom: the group has children, or a process has left only some of v1's hierarchies.
+        members.kill(own, timeout)
+        members.remove(own)
     leases.remove(lease.name)
     if lease.reservation:
         from ..cpuset import reservations

@@ -10,7 +10,7 @@ import os
 import time
 
 from .. import command, kernel, storage
-from ..cgroup import members, paths, tree
+from ..cgroup import members, paths
 from ..cgroup.hierarchy import ROOT, Hierarchy
 from ..errors import PaddockError
 
@@ -46,6 +46,8 @@ def publish(parent: str, real: str) -> None:
 
 def make(hierarchy: Hierarchy, parent: str) -> str:
     """The caller holds the lock, and publishes the holder once it follows the shared pool."""
+    from ..cgroup import tree  # Only a group's first task needs it, and the command must start quickly.
+
     real = f"{hierarchy.real(parent)}/{NAME}"
     if hierarchy.slices:
         real += f"-{os.urandom(4).hex()}.scope"
@@ -61,8 +63,8 @@ def _start(parent: str, real: str) -> None:
         *(f"--slice={paths.slice_name(parent)}", f"--description=Paddock tasks in {parent}"),
         *("--property=Delegate=yes", "--property=TasksMax=infinity", "sh", "-c", KEEP, "keeper", f"{ROOT}/{real}"),
     ]
-    # The keeper must be nobody's child, and hold none of the caller's descriptors or environment.
-    detach = 'exec setsid --fork env -i PATH="$PATH" "$@" </dev/null >/dev/null 2>&1'
+    # The keeper must be nobody's child, and hold none of the caller's descriptors, variables or blocked signals.
+    detach = 'exec setsid --fork env -i --default-signal PATH="$PATH" "$@" </dev/null >/dev/null 2>&1'
     command.run(["sh", "-c", detach, "sh", *scope])
     deadline = time.monotonic() + 60
     while not kernel.read(f"{ROOT}/{real}/{members.KEEPER}/cgroup.procs"):
