@@ -25,6 +25,7 @@ STATES = {1: "queued", 5: "held", 2: "running", 6: "running", 7: "running"}
 # Hold codes: asked for by a user, and submitted on hold. Any other hold ends the job.
 ASKED_FOR = (1, 15)
 HOLD_CAUSES = {34: "memory", 46: "walltime", 47: "walltime", **dict.fromkeys((6, 7, 8, 13, 14), "not_started")}
+SCHEDD_DOWN = re.compile(r"connect|locate|find address|communicat|fetch ads|performing action", re.IGNORECASE)
 FAILED_DEPENDENCY = "A job that it depends on did not succeed"
 # HTCondor has no dependencies outside DAGMan. A job with some matches no slot until this script, which
 # the schedd runs, has seen them all succeed. It outlives the submitter and restarts of the schedd.
@@ -142,7 +143,7 @@ class Queue:
             with self._lock, bindings.calling(purpose) as (htcondor, _):
                 yield htcondor
         except PaddockError as error:
-            if re.search(r"connect|locate|find address|communicat", str(error), re.IGNORECASE):
+            if SCHEDD_DOWN.search(str(error)):
                 raise Unreachable(f"{error} Check that the schedd runs.") from error
             raise
 

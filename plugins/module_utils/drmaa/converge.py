@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import os
 import shutil
@@ -60,7 +61,7 @@ def _read(path: str) -> str:
     return os.fsdecode(files.read(os.path.realpath(path)).content or b"")
 
 
-def _point_at_master(wanted: Declaration, shared: bool, plan: wiring.Plan, outcome: Outcome) -> None:
+def _point_at_master(wanted: Declaration, shared: bool, plan: wiring.Plan) -> None:
     path = f"{wanted.common}/act_qmaster"
     current = _read(path).strip().lower()
     # After a failover the file names a shadow master, and rightly so.
@@ -70,23 +71,31 @@ def _point_at_master(wanted: Declaration, shared: bool, plan: wiring.Plan, outco
     if shared or os.geteuid():
         plan.not_wired.append(f"the master: {path} names {current or 'none'}, and is not ours to change")
     else:
-        files.converge([File(path, f"{wanted.master}\n".encode(), owner=files.read(path).owner)], outcome)
+        plan.files.append(File(path, f"{wanted.master}\n".encode(), owner=files.read(path).owner))
 
 
-def _plan(wanted: Declaration, place: wiring.Place, path: str, shared: bool) -> wiring.Plan:
+def _plan(wanted: Declaration, place: wiring.Place, path: str, binding: Mapping[str, str] | None) -> wiring.Plan:
+    shared = wanted.engine == "gridengine" and _is_shared(wanted.common)
     units = services.loaded(services.show(wanted.services, place)) if place.home else wanted.services
     plan = wiring.plan(wanted, place, path, library.shim(path), units, shared)
     plan.not_wired += [f"{unit}: it is no service of this account" for unit in wanted.services if unit not in units]
     if place.home and (obstacle := blocks.crontab_obstacle()):
         del plan.blocks[wiring.CRONTAB]
         plan.not_wired.append(f"cron: {obstacle}")
+    if wanted.engine == "gridengine":
+        _point_at_master(wanted, shared, plan)
+    if not install.has_own_binding():
+        if not binding:
+            raise PaddockError("Neither this host nor the controller has the Python module drmaa. Install it on one.")
+        plan.files += install.binding_files(binding)
     return plan
 
 
 def _apply(plan: wiring.Plan, old: Mapping[str, Any], place: wiring.Place, outcome: Outcome) -> None:
-    """Write the plan, and remove what the old record lists beyond it."""
+    """Write the plan, and remove what earlier plans left beyond it."""
     kept = {file.path for file in plan.files}
-    wanted = [*plan.files, *(File(path) for path in old.get("files", []) if path not in kept)]
+    found = [*(path for pattern in place.file_patterns for path in glob.glob(pattern)), *install.copied_binding()]
+    wanted = [*plan.files, *(File(path) for path in found if path not in kept)]
     plain = [file for file in wanted if not wiring.is_drop_in(file.path)]
     for before, after in files.stale(plain):
         # The shim and the binding's source are of no use in a diff.
@@ -95,7 +104,11 @@ def _apply(plan: wiring.Plan, old: Mapping[str, Any], place: wiring.Place, outco
             files.converge([after], Outcome(check=outcome.check))
         else:
             files.converge([after], outcome)
-    blocks.converge({**dict.fromkeys(old.get("blocks", []), ""), **plan.blocks}, old.get("created", []), outcome)
+    blocks.converge(
+        {**dict.fromkeys([*place.block_paths, *old.get("blocks", [])], ""), **plan.blocks},
+        old.get("created", []),
+        outcome,
+    )
     services.converge([file for file in wanted if file not in plain], place, outcome)
     if not outcome.check:
         for folder in {os.path.dirname(file.path) for file in plain if not file.present}:
@@ -105,8 +118,12 @@ def _apply(plan: wiring.Plan, old: Mapping[str, Any], place: wiring.Place, outco
                 files.remove_empty_folders(folder)
 
 
-def _subjects(wanted: Declaration, plan: wiring.Plan, place: wiring.Place, python: str | None) -> list[proof.Subject]:
+def _subjects(
+    wanted: Declaration, plan: wiring.Plan, place: wiring.Place, python: str | None, outcome: Outcome
+) -> list[proof.Subject]:
     units = [] if place.home else services.loaded(services.show(wanted.services, place))
+    if not place.home and (unknown := [unit for unit in wanted.services if unit not in units]):
+        outcome.warnings.append(f"Not installed, so wired but not proved: {', '.join(unknown)}.")
     users = wanted.users or ([] if units else [identity.ordinary_user()])
     return [
         *(proof.Subject(plan.variables, service=unit, python=python) for unit in units),
@@ -138,46 +155,16 @@ def _is_registered(wanted: Declaration, plan: wiring.Plan, outcome: Outcome) -> 
         return True
 
 
-def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
-    """With `steps` in the result, the role installs and registers what they name, then calls again with `final`."""
-    wanted, place, old = declaration.parse(params), here(), _load()
+def _proof_settings(params: Mapping[str, Any]) -> tuple[str, float]:
     deadline = values.duration(params["deadline"], "deadline")
     if deadline < 1:
         raise values.invalid("deadline", params["deadline"], "is too short. Use at least 1s.")
-    prove = values.choice(
-        {"True": "always", "False": "never"}.get(params["prove"], params["prove"]),
-        "prove",
-        ("changed", "always", "never"),
-    )
-    for user in wanted.users:
-        identity.account(user, "users")
-    registers = params["register"] and not place.home and wanted.engine != "slurm"
-    steps = {"registration": {"engine": wanted.engine, "name": wanted.host_name}} if registers else {}
-    path = wanted.library or library.find(wanted.engine, wanted.sge_root)
-    has_library = bool(path and os.path.isfile(path))
-    packages = install.missing_packages(wanted, has_library, values.names(params["packages"], "packages"))
-    if packages and not place.home and not params["final"]:
-        outcome.change("packages", "", "\n".join(packages))
-        if outcome.check:
-            outcome.warnings.append("The settings and the proof cannot be checked until the packages are installed.")
-            if registers:
-                outcome.change("submit hosts", "", wanted.host_name)
-            return {"restart_pending": []}
-        return {"steps": {**steps, "packages": packages, "manager": install.manager()}, "restart_pending": []}
-    if not path or not has_library:
-        looked = path or ", ".join(library.FOLDERS[wanted.engine]).format(root=wanted.sge_root)
-        raise PaddockError(f"{diagnosis.MENDS['library_missing']} There is none at {looked}.")
+    when = {"true": "always", "false": "never"}.get(params["prove"].lower(), params["prove"])
+    return values.choice(when, "prove", ("changed", "always", "never")), deadline
 
-    shared = wanted.engine == "gridengine" and _is_shared(wanted.common)
-    plan = _plan(wanted, place, path, shared)
-    copied = any(os.path.dirname(each) == install.binding_folder() for each in old.get("files", []))
-    if not install.has_own_binding(copied):
-        if not params["binding"]:
-            raise PaddockError("Neither this host nor the controller has the Python module drmaa. Install it on one.")
-        plan.files += install.binding_files(params["binding"])
-    bundle.claim("drmaa", params["bundle"], outcome)
 
-    new: dict[str, Any] = {
+def _record(wanted: Declaration, path: str, plan: wiring.Plan, old: Mapping[str, Any]) -> dict[str, Any]:
+    return {
         "engine": wanted.engine,
         "master": wanted.master,
         "host_name": wanted.host_name,
@@ -186,45 +173,72 @@ def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
         "parallel_environment": wanted.dialect.parallel_environment,
         "gpu_resource": wanted.dialect.gpu_resource,
         "services": wanted.services,
-        "files": sorted(file.path for file in plan.files),
         "blocks": sorted(plan.blocks),
-        "created": [
-            each for each in sorted(plan.blocks) if each in old.get("created", []) or not os.path.lexists(each)
-        ],
+        "created": sorted(each for each in plan.blocks if each in old.get("created", []) or not os.path.lexists(each)),
     }
-    subjects = _subjects(wanted, plan, place, params["python"] or None)
-    status = os.stat(path)
-    digest = hashlib.sha256(repr((new, plan, subjects, status.st_size, status.st_mtime)).encode()).hexdigest()[:16]
+
+
+def _wire(
+    wanted: Declaration, path: str, registration: Mapping[str, str], params: Mapping[str, Any], outcome: Outcome
+) -> dict[str, Any]:
+    place, old, (prove, deadline) = here(), _load(), _proof_settings(params)
+    plan = _plan(wanted, place, path, params["binding"])
+    new = _record(wanted, path, plan, old)
     trial = Outcome(check=True)
     _apply(plan, old, place, trial)
-    if wanted.engine == "gridengine":
-        _point_at_master(wanted, shared, wiring.Plan({}), trial)
-    if trial.changed and not outcome.check:
-        # A run that is killed must leave a record of all that it may have written, and owe the proof.
-        _save(
-            {**new, **{key: sorted({*old.get(key, []), *new[key]}) for key in ("files", "blocks", "created")}},
-            Outcome(),
-        )
-    _apply(plan, old, place, outcome)
-    if wanted.engine == "gridengine":
-        _point_at_master(wanted, shared, plan, outcome)
+    bundle.claim("drmaa", params["bundle"], outcome)
+    if trial.changed:
+        if not outcome.check:
+            # A run that is killed must leave a record of all that it may have edited, and owe the proof.
+            _save({**new, **{key: sorted({*old.get(key, []), *new[key]}) for key in ("blocks", "created")}}, Outcome())
+        _apply(plan, old, place, outcome)
 
-    pending = services.restart_pending(wanted.services, plan.variables, place)
+    unwritten = [file.path for _, file in files.stale(plan.files)]
+    pending = services.restart_pending(wanted.services, plan.variables, place, unwritten)
     result: dict[str, Any] = {"environment": plan.variables, "not_wired": plan.not_wired, "restart_pending": pending}
-    owed = trial.changed or old.get("proved") != digest
-    if registers and not params["final"] and not _is_registered(wanted, plan, outcome):
+    if registration and not params["final"] and not _is_registered(wanted, plan, outcome):
         outcome.change("submit hosts", "", wanted.host_name)
-        if outcome.check:
-            return result
         _save(new, outcome)
-        return {**result, "steps": steps}
+        return result if outcome.check else {**result, "steps": {"registration": registration}}
     outcome.warnings += [f"Not wired: {each}." for each in plan.not_wired]
     if pending:
         outcome.warnings.append(f"Restart these services to give them the DRMAA variables: {', '.join(pending)}.")
-    if not outcome.check and (prove == "always" or (owed and prove == "changed")):
-        result["proofs"], owed = _prove(subjects, deadline, outcome), False
+
+    subjects, status = _subjects(wanted, plan, place, params["python"] or None, outcome), os.stat(path)
+    tried = (new, subjects, status.st_size, status.st_mtime)
+    digest = hashlib.sha256(repr(tried).encode()).hexdigest()[:16]
+    owed = trial.changed or old.get("proved") != digest
+    if prove == "always" or (owed and prove == "changed"):
+        if not outcome.check:
+            result["proofs"] = _prove(subjects, deadline, outcome)
+        owed = False
     _save(new if owed else {**new, "proved": digest}, outcome)
     return result
+
+
+def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
+    """With `steps` in the result, the role installs and registers what they name, then calls again with `final`."""
+    wanted, root = declaration.parse(params), not os.geteuid()
+    _proof_settings(params)
+    for user in wanted.users:
+        identity.account(user, "users")
+    registers = params["register"] and root and wanted.engine != "slurm"
+    registration = {"engine": wanted.engine, "name": wanted.host_name} if registers else {}
+    path = wanted.library or library.find(wanted.engine, wanted.sge_root) or ""
+    packages = install.missing_packages(wanted, os.path.isfile(path), values.names(params["packages"], "packages"))
+    if packages and root and not params["final"]:
+        outcome.change("packages", "", "\n".join(packages))
+        if registers:
+            outcome.change("submit hosts", "", wanted.host_name)
+        if outcome.check:
+            outcome.warnings.append("The settings and the proof cannot be checked until the packages are installed.")
+            return {"restart_pending": []}
+        steps = {"packages": packages, "manager": install.manager()}
+        return {"steps": {**steps, "registration": registration} if registers else steps, "restart_pending": []}
+    if not os.path.isfile(path):
+        looked = path or ", ".join(library.FOLDERS[wanted.engine]).format(root=wanted.sge_root)
+        raise PaddockError(f"{diagnosis.MENDS['library_missing']} There is none at {looked}.")
+    return _wire(wanted, path, registration, params, outcome)
 
 
 def absent(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:

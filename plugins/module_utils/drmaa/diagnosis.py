@@ -18,7 +18,7 @@ PATTERNS = {
     "names_disagree": r"not equal to|not unique|host ?name resolving|resolve host|not resolvable|unable to resolve",
     "not_submit_host": r"(no|not a) submit host|neither submit nor admin|Bad UID for job|Access from host not",
     "credentials": r"munge|authentication error|Invalid credential",
-    "uid_too_low": r"[ug]id.*(lower than|less than|minimum)|min_[ug]id",
+    "uid_too_low": r"lower than minimum (user|group) id|min_[ug]id",
     "no_such_queue": r"unknown queue|invalid partition",
     "unschedulable": r"no suitable queues|node configuration is not available|exceeds queue resource",
     "master_down": (

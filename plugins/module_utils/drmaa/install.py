@@ -8,10 +8,11 @@ import shutil
 import sysconfig
 from collections.abc import Mapping, Sequence
 
-from .. import command
+from .. import command, files
 from ..files import File
 from .declaration import Declaration
 
+MARK = "copied-by-paddock"
 CLIENTS = {"gridengine": "qconf", "torque": "qstat", "pbs": "qstat", "slurm": "sbatch"}
 # The client's package, then the library's. No distribution has slurm-drmaa or pbs-drmaa.
 PACKAGES = {
@@ -44,11 +45,20 @@ def binding_folder() -> str:
     return f"{sysconfig.get_path('purelib', 'posix_user') if os.geteuid() else sysconfig.get_path('purelib')}/drmaa"
 
 
-def has_own_binding(copied: bool) -> bool:
-    """Whether the host has a binding that did not come from the controller."""
+def copied_binding() -> list[str]:
+    """The binding's files if they came from the controller, with the mark that says so last."""
+    folder = binding_folder()
+    if not os.path.exists(f"{folder}/{MARK}"):
+        return []
+    names = [entry.name for entry in os.scandir(folder) if entry.is_file() and entry.name != MARK]
+    return [f"{folder}/{name}" for name in (*names, MARK)]
+
+
+def has_own_binding() -> bool:
     found = importlib.util.find_spec("drmaa")
-    return bool(found and found.origin and not (copied and os.path.dirname(found.origin) == binding_folder()))
+    return bool(found and found.origin and found.origin not in copied_binding())
 
 
 def binding_files(sources: Mapping[str, str]) -> list[File]:
-    return [File.text(f"{binding_folder()}/{os.path.basename(name)}", text) for name, text in sources.items()]
+    texts = {MARK: files.HEADER, **sources}
+    return [File.text(f"{binding_folder()}/{os.path.basename(name)}", text) for name, text in texts.items()]

@@ -34,15 +34,16 @@ TASKS = {
 DECODE = 'eval "`printf %b "$@"`"; '
 PLAIN = DECODE + "enter || kill -IO $$; start"
 # -hold_jid ends when a job does, however it ends. So each job records its status, and runs only if
-# those before it recorded 0. The shell's remark on a killed child tells a signal from an exit code.
+# those before it recorded 0. The shell's remark on a killed child tells a signal from an exit code;
+# bash makes none in POSIX mode.
 RECORDING = DECODE + (
     'm="$HOME/$m"; rm -f "$m/$id.v1"; '
     'ok() { [ "`cat "$m/$1.v1"`" = 0 ] || kill -PWR $$; }; '
     'for a in $after; do if [ -s "$m/$a.tasks.v1" ]; '
     'then for t in `seq $(cat "$m/$a.tasks.v1")`; do ok $a.$t; done; else ok $a; fi; done; '
     "enter || kill -IO $$; "
-    'n="USR1 USR2 XCPU TERM"; trap : $n; s=$(exec 2>&1; trap : $n; (start); echo " $?"); trap - $n; '
-    'c=${s##* }; [ "$s" != " $c" -a $c -gt 128 ] && c=$((128-c)); '
+    '[ "$BASH_VERSION" ] && set +o posix; s="$TMPDIR/.paddock"; n="USR1 USR2 XCPU TERM"; trap : $n; '
+    'command exec 2>"$s"; (start); c=$?; trap - $n; [ -s "$s" -a $c -gt 128 ] && c=$((128-c)); '
     'mkdir -p "$m"; echo $c >"$m/$id.v1"; '
     '[ $id = $JOB_ID ] || echo $SGE_TASK_FIRST $SGE_TASK_LAST 1<>"$m/$JOB_ID.tasks.v1"; '
     f'[ $(($$%200)) = 0 ] && find "$m" -type f -mtime +{KEEP_DAYS} -delete; '

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from .. import command, files, systemd
 from ..files import File
@@ -39,7 +39,7 @@ def converge(drop_ins: Sequence[File], place: Place, outcome: Outcome) -> None:
         _user_systemctl("daemon-reload")
 
 
-def _lacks(facts: Mapping[str, str], variables: Mapping[str, str], drop_in: str) -> bool:
+def _lacks(facts: Mapping[str, str], variables: Mapping[str, str], drop_in: str, unwritten: Collection[str]) -> bool:
     try:
         with open(f"/proc/{facts['MainPID']}/environ", "rb") as file:
             has = set(file.read().split(b"\0"))
@@ -51,10 +51,12 @@ def _lacks(facts: Mapping[str, str], variables: Mapping[str, str], drop_in: str)
         return False
     # A server that sets its process title overwrites what /proc shows, so its start time decides.
     started = time.time() - time.monotonic() + int(facts["ExecMainStartTimestampMonotonic"]) / 1e6
-    return not os.path.exists(drop_in) or started < os.path.getmtime(drop_in)
+    return drop_in in unwritten or not os.path.exists(drop_in) or started < os.path.getmtime(drop_in)
 
 
-def restart_pending(units: Sequence[str], variables: Mapping[str, str], place: Place) -> list[str]:
-    """The services that run without the variables."""
+def restart_pending(
+    units: Sequence[str], variables: Mapping[str, str], place: Place, unwritten: Collection[str] = ()
+) -> list[str]:
+    """The services that run without the variables. In check mode, some drop-ins are still `unwritten`."""
     shown = show(units, place)
-    return [unit for unit in loaded(shown) if _lacks(shown[unit], variables, place.drop_in(unit))]
+    return [unit for unit in loaded(shown) if _lacks(shown[unit], variables, place.drop_in(unit), unwritten)]

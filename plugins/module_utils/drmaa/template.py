@@ -77,8 +77,8 @@ def _amount(usage: Mapping[str, str], *keys: str) -> float | None:
 def result(job_id: str, exit_code: int | None, killed_by: str, usage: Mapping[str, str]) -> JobResult:
     """With neither an exit code nor a signal, the engine gave the job up."""
     if killed_by:
-        # Grid Engine has names for only some signals, and puts the number among the usage figures.
-        if number := _amount(usage, "signal"):
+        # Grid Engine has names for only some signals. The number of any other is among the usage figures.
+        if "unknown" in killed_by and (number := _amount(usage, "signal")):
             killed_by = signal_name(int(number))
         ending = launcher.read_signal(job_id, killed_by)
     else:

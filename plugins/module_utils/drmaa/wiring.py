@@ -16,6 +16,7 @@ from .declaration import Declaration
 BEGIN, END = "# BEGIN Paddock DRMAA. Edits are overwritten.\n", "# END Paddock DRMAA\n"
 BLOCK = re.compile(f"(?ms)^{re.escape(BEGIN[:21])}.*?^{re.escape(END.strip())}\r?\n?")
 CRONTAB = "crontab"
+PROFILE = "/etc/profile.d/paddock-drmaa.sh"
 MASTER_VARIABLES = {"slurm": ["SLURM_CONF_SERVER"], "torque": ["PBS_DEFAULT"], "pbs": ["PBS_DEFAULT", "PBS_SERVER"]}
 
 
@@ -34,6 +35,20 @@ class Place:
     @property
     def shim(self) -> str:
         return f"{self.home}/.local/lib/paddock/libdrmaa.so" if self.home else "/usr/local/lib/paddock/libdrmaa.so"
+
+    def library_config(self, kind: str) -> str:
+        return f"{self.config}/{kind}_drmaa.conf"
+
+    @property
+    def file_patterns(self) -> list[str]:
+        """Every file that any plan may have written here."""
+        return [self.shim, self.library_config("*"), self.drop_in("*"), *([] if self.home else [PROFILE])]
+
+    @property
+    def block_paths(self) -> list[str]:
+        """Every file that any plan may have put a block in, but for those in Grid Engine's cell."""
+        names = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zshenv", ".cshrc", ".qtask", ".sge_request")
+        return [CRONTAB, *(f"{self.home}/{name}" for name in names)] if self.home else ["/etc/environment"]
 
     def drop_in(self, unit: str) -> str:
         units = f"{self.home}/.config/systemd/user" if self.home else systemd.UNITS
@@ -82,7 +97,7 @@ def _engine(wanted: Declaration, place: Place, plan: Plan, shared_cell: bool) ->
         plan.variables.update(dict.fromkeys(MASTER_VARIABLES[wanted.engine], wanted.master))
     if wanted.categories:
         kind = "slurm" if wanted.engine == "slurm" else "pbs"
-        path = plan.variables[f"{kind.upper()}_DRMAA_CONF"] = f"{place.config}/{kind}_drmaa.conf"
+        path = plan.variables[f"{kind.upper()}_DRMAA_CONF"] = place.library_config(kind)
         entries = ",\n".join(f'  {name}: "{text}"' for name, text in wanted.categories.items())
         plan.files.append(File.text(path, f"{files.HEADER}job_categories: {{\n{entries}\n}}\n"))
 
@@ -114,7 +129,7 @@ def plan(wanted: Declaration, place: Place, path: str, shim: bytes | None, units
     else:
         # pam_env reads this for SSH, cron and su. The profile serves login shells that pass no PAM.
         result.blocks["/etc/environment"] = _lines('{}="{}"', result.variables)
-        result.files.append(File.text("/etc/profile.d/paddock-drmaa.sh", files.HEADER + exports))
+        result.files.append(File.text(PROFILE, files.HEADER + exports))
     settings = [f"Environment={systemd.quote(f'{name}={value}')}" for name, value in result.variables.items()]
     result.files += [File.text(place.drop_in(unit), systemd.unit_text(Service=settings)) for unit in units]
     return result

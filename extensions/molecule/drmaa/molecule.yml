@@ -1,0 +1,6 @@
+---
+scenario:
+  name: drmaa
+ansible:
+  playbooks:
+    create: create.yml
