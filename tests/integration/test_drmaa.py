@@ -18,7 +18,7 @@ Environment="SECRET=hunter 2"
 PrivateTmp=yes
 ExecStart=/bin/sh -c 'python3 /srv/session.py > /home/alice/service.out; exec sleep infinity'
 """
-OUTSIDERS = "cat /etc/environment; cat .bashrc .profile .qtask .sge_request; crontab -l; true"
+OUTSIDERS = "cat /etc/environment .bashrc .profile; ls .qtask .sge_request || true; crontab -l"
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_a_bare_host_is_installed_registered_and_proved_as_the_service(submit, g
 
 def test_a_second_run_makes_one_call_and_runs_no_job(submit):
     play = submit.role("drmaa", VARIABLES)
-    assert not play.changed and "proofs" not in outcome(play)
+    assert not play.changed and "proofs" not in outcome(play) and "Cannot ask" not in play.output
     assert len(play.values("restart_pending")) == 1
     assert outcome(play)["restart_pending"] == ["galaxy.service"]
 
@@ -183,7 +183,7 @@ def test_absent_unregisters_and_leaves_nothing(submit, ge):
 
 
 def test_one_account_without_root(submit, ge):
-    ge.sh("qconf -as submit")
+    ge.module("drmaa_submit_host", {"name": "submit"})
     submit.sh("echo '@yearly true' | crontab -", user="alice")
     before = submit.sh(OUTSIDERS, user="alice")
     as_alice = {"extra": ["-e", "ansible_user=alice"]}

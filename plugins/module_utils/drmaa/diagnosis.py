@@ -15,7 +15,7 @@ PATTERNS = {
     "library_missing": r"Could not find drmaa library|cannot open shared object|undefined symbol: drmaa_init",
     "library_broken": r"invalid ELF header|file too short",
     "not_configured": r"SGE_ROOT|cell directory|act_qmaster|bootstrap|configuration source|slurm\.conf",
-    "names_disagree": r"not equal to|not unique|host ?name resolving|resolve host|not resolvable|unable to resolve",
+    "names_disagree": r"not (equal|identical) to|not unique|name resolving|resolve host|not resolvable",
     "not_submit_host": r"(no|not a) submit host|neither submit nor admin|Bad UID for job|Access from host not",
     "credentials": r"munge|authentication error|Invalid credential",
     "uid_too_low": r"lower than minimum (user|group) id|min_[ug]id",

@@ -7,10 +7,13 @@ import os
 import shutil
 import sysconfig
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from .. import command, files
 from ..files import File
-from .declaration import Declaration
+
+if TYPE_CHECKING:
+    from .declaration import Declaration
 
 MARK = "copied-by-paddock"
 CLIENTS = {"gridengine": "qconf", "torque": "qstat", "pbs": "qstat", "slurm": "sbatch"}

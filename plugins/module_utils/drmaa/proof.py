@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import command, systemd, values
-from . import diagnosis, identity, probe, record, template
+from . import diagnosis, identity, probe, record, registry, template
 
 TIMEOUT = 30
 OPTIONS = {
@@ -61,6 +61,8 @@ def _run_probe(subject: Subject, attributes: template.Template | None, deadline:
     for line in done.stdout.splitlines():
         if line.startswith(probe.MARK):
             facts.update(json.loads(line.removeprefix(probe.MARK)))
+    if "error" in facts:
+        facts["error"] = registry.second_opinion(facts["error"], subject.variables)
     return facts
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from .. import command, values
 from ..errors import PaddockError
 from ..outcome import Outcome
-from . import diagnosis
+from . import diagnosis, install
 
 # OpenPBS admits every host until acl_host_enable is set, which is the administrator's choice.
 ATTRIBUTES = {"torque": "submit_hosts", "pbs": "acl_hosts"}
@@ -18,7 +18,7 @@ ATTRIBUTES = {"torque": "submit_hosts", "pbs": "acl_hosts"}
 class Refused(PaddockError):
     def __init__(self, said: str) -> None:
         super().__init__(diagnosis.explain(said))
-        self.problem = diagnosis.classify(said)
+        self.said, self.problem = said, diagnosis.classify(said)
 
 
 def host_name(value: object, name: str) -> str:
@@ -58,7 +58,21 @@ def is_registered(engine: str, name: str, variables: Mapping[str, str]) -> bool:
     except Refused as error:
         if error.problem == "not_submit_host":
             return False
+        # Grid Engine shows the list only to administrative hosts, and tells a stranger that it is neither.
+        if re.search("(no|not an) admin host", error.said):
+            return True
         raise
+
+
+def second_opinion(said: str, variables: Mapping[str, str]) -> str:
+    """Grid Engine's library takes a quarrel about names for a master that is down. Its client knows better."""
+    if "qmaster" in said and diagnosis.classify(said) == "master_down":
+        try:
+            listed("gridengine", {**variables, **install.client_path("gridengine", variables.get("SGE_ROOT", ""))})
+        except PaddockError as error:
+            if isinstance(error, Refused) and error.problem == "names_disagree":
+                return error.said
+    return said
 
 
 def converge(

@@ -66,7 +66,9 @@ class Session:
         except LibraryError as error:
             if error.code == ALREADY_ACTIVE:
                 raise PaddockError("DRMAA allows one session in a process. Share the executor that is open.") from None
-            raise
+            from .registry import second_opinion  # Only errors need it, and the command must start quickly.
+
+            raise LibraryError(error.code, second_opinion(error.said, os.environ)) from None
         try:
             self.engine = self._identify(engine)
         except PaddockError:
