@@ -1,0 +1,4 @@
+---
+htcondor_gpus: true
+htcondor_start:
+  gpu_jobs_only: TARGET.RequestGpus >= 1
