@@ -22,3 +22,5 @@ plugin_routing:
       action_plugin: paddock.batch.with_bundle
     status_info:
       action_plugin: paddock.batch.with_bundle
+    htcondor_startd:
+      action_plugin: paddock.batch.with_bundle

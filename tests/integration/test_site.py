@@ -82,11 +82,7 @@ def test_an_ordinary_user_cannot_change_a_worker(site, lab):
 
 def test_files_saved_on_windows_change_nothing(site):
     site(r"sed -i 's/$/  \r/' hosts.ini; sed -i 's/$/\r/;1s/^/\xef\xbb\xbf/' group_vars/*.yml")
-    site(
-        r"sed -i 's/memory_max: 90%/Memory_Max: 90 %/;s/cores: 1/cores: \" 1\"/;s/30s/30 Sec/' group_vars/*.yml".replace(
-            '\\"', '"'
-        )
-    )
+    site("""sed -i 's/memory_max: 90%/Memory_Max: 90 %/;s/cores: 1/cores: " 1"/;s/30s/30 Sec/' group_vars/*.yml""")
     recap = site("ansible-playbook paddock.batch.site --diff").partition("PLAY RECAP")[2]
     assert recap.count("changed=0") == len(HOSTS), recap
 
