@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 
-from .. import command, files, kernel
+from .. import command, files, kernel, storage
 from ..files import File
 from ..outcome import Outcome
 
@@ -15,7 +16,7 @@ UFW = f"/etc/ufw/applications.d/{NAME}"
 
 
 def _firewalld(port: str | None, outcome: Outcome) -> None:
-    if not os.path.exists(FIREWALLD) and not (port and _firewall_cmd("--state", check=False) == "running"):
+    if not os.path.exists(FIREWALLD) and not (port and _firewall_cmd("--state") == "running"):
         return
     zones = [path for path in glob.glob("/etc/firewalld/zones/*.xml") if f'"{NAME}"' in (kernel.read(path) or "")]
     text = f'<?xml version="1.0" encoding="utf-8"?>\n<service><port protocol="tcp" port="{port}"/></service>\n'
@@ -25,28 +26,30 @@ def _firewalld(port: str | None, outcome: Outcome) -> None:
     outcome.change("firewalld", "", f"port {port}/tcp open" if port else "port closed")
     if outcome.check:
         return
-    # The offline tool edits the files whether or not the daemon runs.
-    for zone in (os.path.basename(path).removesuffix(".xml") for path in zones if not port):
-        command.run(["firewall-offline-cmd", f"--zone={zone}", f"--remove-service-from-zone={NAME}"])
+    # The files are edited offline and the live rules one by one: a reload would drop others' runtime rules.
+    old = re.search(r'port="(\d+)"', kernel.read(FIREWALLD) or "")
+    for path in zones:
+        zone = f"--zone={os.path.basename(path).removesuffix('.xml')}"
+        command.run(["firewall-offline-cmd", zone, f"--remove-service-from-zone={NAME}"])
+        storage.remove(f"{path}.old")
+        _firewall_cmd(zone, f"--remove-service={NAME}")
+        if old and f'port="{old[1]}"' not in (kernel.read(path) or ""):
+            _firewall_cmd(zone, f"--remove-port={old[1]}/tcp")
     files.put(service)
-    running = _firewall_cmd("--state", check=False) == "running"
     if port:
-        active = _firewall_cmd("--get-active-zones").split("\n") if running else []
+        active = _firewall_cmd("--get-active-zones").split("\n")
         # A zone that is bound to sources only, such as a list of blocked hosts, is left as it is.
         named = {zone.split()[0] for zone, detail in zip(active, active[1:]) if detail.startswith("  interfaces")}
-        for zone in sorted({*named, command.run(["firewall-offline-cmd", "--get-default-zone"]).stdout.strip()}):
-            command.run(["firewall-offline-cmd", f"--zone={zone}", f"--add-service={NAME}"])
-    if running:
-        _firewall_cmd("--reload")
-    for backup in glob.glob("/etc/firewalld/zones/*.xml.old") if not port else []:
-        if NAME in (kernel.read(backup) or ""):
-            os.unlink(backup)
+        for name in sorted({*named, command.run(["firewall-offline-cmd", "--get-default-zone"]).stdout.strip()}):
+            _firewall_cmd(f"--zone={name}", f"--add-port={port}/tcp")
+            command.run(["firewall-offline-cmd", f"--zone={name}", f"--add-service={NAME}"])
 
 
-def _firewall_cmd(*argv: str, check: bool = True) -> str:
+def _firewall_cmd(*argv: str) -> str:
+    """Empty if the daemon does not run."""
     if not os.path.isdir("/run/firewalld"):
         return ""
-    return command.run(["firewall-cmd", *argv], check=check).stdout.strip()
+    return command.run(["firewall-cmd", *argv], check=False).stdout.strip()
 
 
 def _ufw(port: str | None, outcome: Outcome) -> None:
