@@ -128,9 +128,9 @@ def test_soft_asks_once_and_hard_does_not_wait_for_the_grace(host, groups):
 
 
 def test_a_hog_that_leaves_is_not_killed_and_neither_is_its_successor(host, groups):
-    name = groups.make("brief/polite", 200)
-    assert groups.run("brief/polite", f"{HOG} 150 --term exit") == 0
-    assert groups.run("brief/polite", "sleep 2") == 0
+    name = groups.make("slow/polite", 200)
+    assert groups.run("slow/polite", f"{HOG} 150 --term exit") == 0
+    assert groups.run("slow/polite", "sleep 6.5") == 0
     assert [record["kind"] for record in watch.records(host, cgroup=name)] == ["soft"]
 
 
