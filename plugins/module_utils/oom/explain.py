@@ -55,7 +55,7 @@ class Explainer:
         # Where counters nest: the groups removed below each one since its totals were last explained.
         self._unsettled: dict[Group, list[Group]] = {}
         self._host_kills, self._unclaimed, self._host_kill_at = counters.host_kills(), 0, counters.NEVER
-        self._alarm_at = counters.NEVER
+        self._alarm_at = self._swept_at = counters.NEVER
         self.changed = True
         tree.on_add.append(self._added)
         tree.on_remove.append(self._removed)
@@ -143,7 +143,9 @@ class Explainer:
     def sweep(self) -> None:
         """Call it each second."""
         self.sample_host()
-        if self._unclaimed and not self.counters.nested:
+        # The host's total moves just before the group's, so a kill is looked for in two sweeps at most.
+        if self._unclaimed and not self.counters.nested and self._host_kill_at > self._swept_at - ECHO:
+            self._swept_at = time.monotonic()
             for group in self.tree.groups.values():
                 self._suspect(group)
 
