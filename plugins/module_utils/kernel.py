@@ -49,3 +49,8 @@ def write(path: str, value: object) -> None:
             os.close(descriptor)
     except OSError as error:
         raise Rejected(path, str(value), error) from error
+
+
+def runs_systemd() -> bool:
+    """Here and not in systemd.py, whose imports would slow the start of `paddock run`."""
+    return os.path.isdir("/run/systemd/system")

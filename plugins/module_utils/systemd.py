@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
-from . import command, files, storage, values
+from . import command, files, kernel, storage, values
 from .files import File
 from .outcome import Outcome
 
@@ -18,7 +18,7 @@ RELOAD_OWED = f"{storage.RUNTIME}/reload-owed"
 
 
 def running() -> bool:
-    return os.path.isdir(RUNTIME_UNITS)
+    return kernel.runs_systemd()
 
 
 def systemctl(*argv: str, check: bool = True) -> str:

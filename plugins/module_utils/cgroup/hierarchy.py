@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .. import kernel, systemd
+from .. import kernel
 from ..errors import PaddockError
 from . import paths
 
@@ -58,7 +58,7 @@ class Hierarchy(NamedTuple):
 def detect() -> Hierarchy:
     controllers = kernel.read(f"{ROOT}/cgroup.controllers")
     if controllers is not None:
-        return Hierarchy("v2", dict.fromkeys(controllers.split(), ROOT), systemd.running())
+        return Hierarchy("v2", dict.fromkeys(controllers.split(), ROOT), kernel.runs_systemd())
     mounts: dict[str, str] = {}
     mode = "v1"
     for line in (kernel.read("/proc/self/mounts") or "").split("\n"):
@@ -70,4 +70,4 @@ def detect() -> Hierarchy:
                 mounts.setdefault(controller, point)
     if not mounts:
         raise PaddockError(f"No cgroup controller is mounted under {ROOT}.")
-    return Hierarchy(mode, {name: mounts[name] for name in V1_CONTROLLERS if name in mounts}, systemd.running())
+    return Hierarchy(mode, {name: mounts[name] for name in V1_CONTROLLERS if name in mounts}, kernel.runs_systemd())

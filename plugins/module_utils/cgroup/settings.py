@@ -10,7 +10,7 @@ import pwd
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .. import cpulist, systemd, values
+from .. import cpulist, values
 
 Settings = dict[str, Any]
 MEMORY = ("memory_max", "memory_high", "memory_low", "swap_max")
@@ -62,6 +62,12 @@ def _owner(value: object, name: str) -> dict[str, Any]:
     return {"name": user.pw_name, "uid": user.pw_uid, "gid": user.pw_gid}
 
 
+def _services(value: object, name: str) -> list[str] | None:
+    from .. import systemd  # `paddock run` parses limits too, and must start quickly.
+
+    return systemd.service_names(value, name) or None
+
+
 PARSERS: Mapping[str, Callable[[object, str], Any]] = {
     "cpu_weight": lambda value, name: values.integer(value, name, 1, 10000),
     "cpu_max": _cpu_max,
@@ -72,7 +78,7 @@ PARSERS: Mapping[str, Callable[[object, str], Any]] = {
     "io_max": _io_max,
     "owner": _owner,
     "max_cores": lambda value, name: values.integer(value, name, 0, cpulist.MAX_ID + 1),
-    "services": lambda value, name: systemd.service_names(value, name) or None,
+    "services": _services,
 }
 KEYS = (*MEMORY, *PARSERS)
 CEILINGS = ("memory_max", "memory_high", "swap_max", "cpu_max", "pids_max", "io_max")

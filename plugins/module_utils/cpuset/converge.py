@@ -146,13 +146,16 @@ def remove(parent: str | None, force: bool, version: str, outcome: Outcome) -> d
             return {}
         if (held := old.only(declared=False)) and not force:
             raise PaddockError(f"{', '.join(sorted(held))}: reserved at run time. Wait for the release, or set force.")
-        ours = {path for path in record.load().groups if paths.within(path, old.parent)} == set(old.made)
-        if ours and old.made and record.load().groups.keys() - set(paths.lineage(old.made[-1])):
+        groups = record.load().groups
+        below = {path: group.settings for path, group in groups.items() if paths.within(path, old.parent)}
+        # The groups that were made for the pools go with them, unless a declaration has put them to use since.
+        ours = bool(old.made) and below == {path: {} for path in old.made}
+        if ours and groups.keys() - set(paths.lineage(old.made[-1])):
             bundle.claim(service.AGENT.name, version, outcome)
         _lift(hierarchy, old, outcome)
         files.converge(map(File, (ledgers.RUNTIME, record.POOLS, ledgers.DECLARED)), outcome)
     folders = hierarchy.folders(hierarchy.real(old.parent))
-    if ours and old.made and not outcome.check and not members.pids(*folders):
+    if ours and not outcome.check and not members.pids(*folders):
         with service.alongside(version, outcome) as units:
             cgroups.converge({old.parent: {}}, Groups(absent=True), version, outcome, more_units=units)
     elif os.path.isdir(hierarchy.folder(hierarchy.real(old.reserved))) and not outcome.check:

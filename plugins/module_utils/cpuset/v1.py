@@ -35,10 +35,9 @@ def _make(folder: str, outcome: Outcome) -> None:
     if not os.path.isdir(folder):
         outcome.change(folder, "absent", "present")
         if not outcome.check:
-            above = f"{os.path.dirname(folder)}/cgroup.clone_children"
             os.mkdir(folder)
             os.chmod(folder, 0o755)
-            if kernel.read(above) == "1" and folder.endswith("/reserved"):
+            if folder.endswith("/reserved"):
                 # A new reservation must not start as a copy of all the others.
                 kernel.write(f"{folder}/cgroup.clone_children", 0)
 
