@@ -86,6 +86,7 @@ def test_a_plain_import_works_over_ssh_in_login_shells_and_in_the_service(submit
 def test_the_manuals_tasks(submit):
     play = submit.lab.play(yaml.safe_load(docs.example("drmaa.md", "modules")), "submit")
     assert (play.values("restart_pending"), play.values("registered"), play.values("status")) == ([[]], [True], ["ran"])
+    assert submit.json("paddock status --json")["submit"]["healthy"] is True
 
 
 def test_the_default_queue_yields_to_a_named_one(submit, ge):
@@ -153,6 +154,7 @@ def test_a_master_that_is_down_or_silent(submit, ge):
     # No master runs on the submit host itself.
     play = submit.role("drmaa", {**VARIABLES, "drmaa_master": "submit", "drmaa_register": False}, fails=True)
     assert "The master cannot be reached" in play.output
+    assert "The master cannot be reached" in submit.run("paddock status").stdout
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,9 @@ ENGINES = ("gridengine", "htcondor")
 MASTERS = {
     "gridengine": (
         "qconf -km; while pidof sge_qmaster; do sleep 0.2; done",
-        "systemctl restart gridengine-master",
+        # An execd that has seen its master restart holds back the ends of DRMAA jobs for ten minutes.
+        "systemctl restart gridengine-master; until qconf -sh; do sleep 0.2; done; "
+        "pkill -KILL -x sge_execd; while pidof sge_execd; do sleep 0.2; done; sge_execd </dev/null >/dev/null 2>&1",
     ),
     "htcondor": (
         "pkill -STOP -x condor_master; pkill -KILL -x condor_schedd",
@@ -35,8 +37,8 @@ def hosts(lab):
 
 
 def run_case(hosts, engine, name):
-    script = f"rm -rf {name}; mkdir {name}; cd {name}; timeout 400 python3 /srv/cases.py {engine} {name}"
-    return hosts[engine].run(script, user="alice", timeout=450)
+    script = f"rm -rf {name}; mkdir {name}; cd {name}; timeout 600 python3 /srv/cases.py {engine} {name}"
+    return hosts[engine].run(script, user="alice", timeout=650)
 
 
 @pytest.fixture(scope="module")
