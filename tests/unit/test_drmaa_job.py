@@ -25,7 +25,8 @@ TEXT = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"])
         ("openpbs", "-q long -l select=1:ncpus=4:ngpus=2:mem=10240mb -l walltime=48:00:00 -N a_job"),
         (
             "slurm",
-            "--partition=long --nodes=1 --ntasks=1 --cpus-per-task=4 --mem=10240 --time=48:00:00 --gres=gpu:2 -J a_job",
+            "--partition=long --nodes=1 --ntasks=1 --cpus-per-task=4 --mem=10240 --time=48:00:00"
+            " --gres=gres:gpu:2 -J a_job",
         ),
     ],
 )

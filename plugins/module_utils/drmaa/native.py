@@ -91,7 +91,8 @@ def _slurm(job: Job, dialect: Dialect, after: Sequence[str]) -> list[object]:
         job.mebibytes and f"--mem={job.mebibytes}",
         # slurm-drmaa drops seconds, and takes 0 minutes for no limit.
         job.seconds and f"--time={_clock(-(-job.seconds // 60) * 60)}",
-        job.gpus and f"--gres=gpu:{job.gpus}",
+        # It hands this to the controller as it is, without the prefix that sbatch adds.
+        job.gpus and f"--gres=gres:gpu:{job.gpus}",
         after and f"--dependency=afterok:{':'.join(after)}",
     ]
 

@@ -36,6 +36,9 @@ def run_job(drmaa: Any, session: Any, request: dict[str, Any]) -> None:
         say(cancelled=True)
     else:
         exit_code = info.exitStatus if info.hasExited and not info.wasAborted else None
+        # slurm-drmaa gives exit code 0 for a job that was cancelled before it ran.
+        if exit_code == 0 and session.drmsInfo.startswith("SLURM") and session.jobStatus(job_id) == "failed":
+            exit_code = None
         say(ending=[exit_code, info.terminatedSignal, info.resourceUsage])
 
 

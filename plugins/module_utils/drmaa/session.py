@@ -21,6 +21,7 @@ from .job import Job, JobResult
 
 BUFFER = 1024
 COMMUNICATION, ALREADY_ACTIVE, TRY_LATER, INVALID_JOB, TIMEOUT, NO_USAGE = 2, 11, 16, 18, 23, 24
+FAILED = 0x40
 ACTIONS = {"hold": 2, "release": 3, "cancel": 4}
 STATES = {0x10: "queued", **dict.fromkeys((0x11, 0x12, 0x13), "held"), **dict.fromkeys(range(0x20, 0x24), "running")}
 SYSTEMS = {"slurm": "slurm", "torque": "torque", "pbs": "pbs", "ge|grid": "gridengine"}
@@ -156,7 +157,16 @@ class Session:
         killed_by = self._text("wtermsig", status) if self._number("wifsignaled", status) else ""
         exited = self._number("wifexited", status) and not self._number("wifaborted", status)
         exit_code = self._number("wexitstatus", status) if exited else None
+        if exit_code == 0 and self.engine == "slurm" and self._failed(text.value.decode()):
+            exit_code = None
         return template.result(text.value.decode(), exit_code, killed_by, self._usage(usage))
+
+    def _failed(self, job_id: str) -> bool:
+        """slurm-drmaa gives exit code 0 for a job that was cancelled before it ran, or that Slurm has forgotten."""
+        status = ctypes.c_int()
+        with contextlib.suppress(PaddockError):
+            self._ask("job_ps", job_id, ctypes.byref(status))
+        return status.value == FAILED
 
     def _usage(self, handle: Any) -> dict[str, str]:
         text, found = ctypes.create_string_buffer(BUFFER), {}
