@@ -5,7 +5,6 @@ name: htcondor
 short_description: Execute hosts from an HTCondor collector
 description:
   - Asks a collector once, and puts each machine that runs a startd into the group C(htcondor_execute).
-  - The file's name must end in C(htcondor.yml) or C(htcondor.yaml).
   - Expressions see each attribute by its name. Hosts get them all in the variable C(htcondor_ad).
   - A wrong option, a collector that does not answer or an answer with no host ends the Ansible command.
 author: The Paddock maintainers (!UNKNOWN)
@@ -56,11 +55,10 @@ groups:
 import json
 from typing import Any
 
-from ansible.errors import AnsibleError
+from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 from ansible.utils.unsafe_proxy import wrap_var
 
-from ..module_utils import values
 from ..module_utils.errors import PaddockError
 from ..plugin_utils import collector
 
@@ -71,10 +69,13 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
     NAME = "paddock.batch.htcondor"
 
     def verify_file(self, path: str) -> bool:
-        return super().verify_file(path) and path.endswith(("htcondor.yml", "htcondor.yaml"))
+        return super().verify_file(path) and path.endswith((".yml", ".yaml"))
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
+        given = loader.load_from_file(path)
+        if not isinstance(given, dict) or given.get("plugin") != self.NAME:
+            raise AnsibleParserError(f"{path} is for another inventory plugin.")
         try:
             self._build(path, cache)
         except (PaddockError, AnsibleError) as error:
@@ -83,8 +84,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
             raise SystemExit(1) from None
 
     def _build(self, path: str, cache: bool) -> None:
-        given = self._read_config_data(path)
-        values.options(given, "options", list(self.get_options()))
+        collector.check_keys(self._read_config_data(path), "options", list(self.get_options()))
         compose, groups, keyed = (self.get_option(name) for name in ("compose", "groups", "keyed_groups"))
         self._names = collector.names_in_expressions(compose, groups, keyed)
         query = collector.Query.parse(self.get_option, self._names)

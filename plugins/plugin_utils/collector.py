@@ -28,6 +28,15 @@ class Names(NamedTuple):
     pure: bool
 
 
+def check_keys(given: object, name: str, known: Sequence[str]) -> dict[str, object]:
+    """Ansible ignores a key that it does not know, also one that differs only in letter case."""
+    found = values.options(given, name, known)
+    for key in values.mapping(given, name):
+        if key not in known:
+            raise values.invalid(name, key, f"is not a known key. Did you mean {str(key).strip().lower()}?")
+    return found
+
+
 def _names(expression: str, label: str) -> Names:
     try:
         tree = jinja2.Environment().parse(f"{{{{ {expression} }}}}")
@@ -49,7 +58,7 @@ def names_in_expressions(
     labelled += [(f"groups: {key}", text) for key, text in groups.items()]
     known = ("key", "prefix", "separator", "parent_group", "default_value", "trailing_separator")
     for entry in keyed:
-        if "key" not in values.options(entry, "keyed_groups", known):
+        if "key" not in check_keys(entry, "keyed_groups", known):
             raise values.invalid("keyed_groups", entry, "has no key. Write it like {key: Rack, prefix: rack}.")
         labelled.append(("keyed_groups", entry.get("key")))
     return {text: _names(text, label) for label, text in labelled if isinstance(text, str)}

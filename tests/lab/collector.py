@@ -44,6 +44,6 @@ def source(host, folder, **changes):
     """The path of the example, with some options replaced."""
     options = yaml.safe_load(docs.example("inventory.md", "inventory"))
     options.update({"collector": host.address, "cache_connection": str(folder / "cache"), **changes})
-    path = folder / "pool.htcondor.yml"
+    path = folder / "pool.yml"
     path.write_text(yaml.safe_dump(options))
     return path

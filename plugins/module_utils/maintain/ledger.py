@@ -50,7 +50,7 @@ def _report(plan: Plan, nodes: Mapping[str, Node], silent: list[str], name: str)
 
 def _error(plan: Plan) -> str:
     if plan.failures:
-        listed = "; ".join(f"{host}: {failure}" for host, failure in list(plan.failures.items())[:10])
+        listed = "; ".join(f"{host}: {failure.rstrip('.')}" for host, failure in list(plan.failures.items())[:10])
         return f"The roll has stopped. {listed}. Mend the node and run this again."
     if plan.too_large:
         return (

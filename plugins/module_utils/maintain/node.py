@@ -195,7 +195,8 @@ class Visit:
     def _whole(self, view: View) -> bool:
         """Whether every daemon restarts, and not only the startd."""
         now = daemons.running()
-        return bool(self.record.order.get("name")) or "STARTD" not in now.children or restart.pending(view, now).whole
+        shared = "STARTD" in now.children and bool(now.children.keys() & {"SCHEDD", "COLLECTOR", "NEGOTIATOR"})
+        return not shared or bool(self.record.order.get("name")) or restart.pending(view, now).whole
 
     def _empty(self) -> None:
         view = startd.configuration()
@@ -229,9 +230,11 @@ class Visit:
         """A fresh startd counts its resources and runs its health checks anew."""
         view = startd.configuration()
         with storage.lock(config.LOCK):
-            if not daemons.running().master:
+            whole, running = self._whole(view), daemons.running().master
+            # The node is closed already, so systemd may restart it, and root needs no rights in the pool.
+            if not running or (not self.rebooted and whole and restart.under_systemd()):
                 restart.start(view)
-            elif not self.rebooted and not restart.restart_if_idle(view, self._whole(view)):
+            elif not self.rebooted and not restart.restart_if_idle(view, whole):
                 raise Waiting("a job that has just started")
         self.outcome.change("HTCondor", "", "restarted")
         if owed := restart.pending(view, daemons.running()):
