@@ -72,7 +72,7 @@ def _policy(record: Record) -> ConfigFile:
     if record.phase in ("", "returning"):
         return ConfigFile(NAME)
     yields, filling = preemptable.JOB, record.phase == "draining"
-    shown = "failed" if record.failure else "draining" if record.phase in UNTOUCHED else "working"
+    shown = "failed" if record.failure else "draining" if filling else "working"
     attributes = {
         "PaddockMaintenance": classads.quote(shown),
         "PaddockMaintenanceReason": classads.quote(record.failure or record.order.get("name") or "a pending restart"),
@@ -156,7 +156,8 @@ class Visit:
             if record.ticket == request["ticket"] or request["cancel"] or not node.work or node.note:
                 self.update(ticket=request["ticket"])
                 return ""
-            self.update(phase="draining", cores=node.cores, resources=fitness.discovered(startd.configuration()))
+            resources = fitness.discovered(startd.configuration())
+            self.update(phase="draining" if node.jobs else "emptying", cores=node.cores, resources=resources)
         self._take_over()
         given_up = request["cancel"] and (self.record.phase in UNTOUCHED or startd.read().state != "online")
         if self.record.phase != "returning" and not given_up:
@@ -203,9 +204,12 @@ class Visit:
         if self.rebooted and daemons.running().master:
             restart.wait_until_up(view, daemons.Logs(view))
         self.enter(self.record.phase)
-        if self.record.phase == "draining" and daemons.running().starters:
+        if self.record.phase in UNTOUCHED and daemons.running().starters:
             ordinary = daemons.slots(["Name"], f"!({restart.IDLE}) && !{preemptable.SLOT}")
             if ordinary:
+                # It is in another phase if one started just before the node closed.
+                if self.record.phase != "draining":
+                    self.enter("draining")
                 raise Waiting(f"{len(ordinary)} running jobs")
         if drain := _foreign_drain():
             raise Waiting(drain)
@@ -215,8 +219,7 @@ class Visit:
             daemons.wait(lambda: not daemons.running().starters, "preemptable jobs", self.request["timeout"])
         if jobs := restart.running_jobs(daemons.running(), schedd=self._whole(view)):
             raise Waiting(f"{len(jobs)} jobs that run on it or from it")
-        if self.record.phase != "working":
-            self.enter("working")
+        self.update(phase="working")
 
     def _hand_out(self) -> str:
         record = self.record
