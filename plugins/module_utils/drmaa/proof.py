@@ -57,7 +57,7 @@ def _run_probe(subject: Subject, attributes: template.Template | None, deadline:
             prefix = identity.as_user(subject.user or identity.ordinary_user(), subject.variables)
         start = time.monotonic()
         done = command.run([*prefix, *python], check=False, stdin=request, timeout=deadline + 2 * timeout + 60)
-    facts = {"overdue": time.monotonic() - start >= timeout, "stderr": done.stderr.strip()}
+    facts: dict[str, Any] = {"overdue": time.monotonic() - start >= timeout, "stderr": done.stderr.strip()}
     for line in done.stdout.splitlines():
         if line.startswith(probe.MARK):
             facts.update(json.loads(line.removeprefix(probe.MARK)))
