@@ -105,7 +105,7 @@ def test_what_waits_or_hurts_is_shown_and_is_no_drift(farm, audit):
     address = '"$(head -1 "$(condor_config_val STARTD_ADDRESS_FILE)")"'
     worker.sh(f"touch /var/tmp/broken; condor_drain -graceful -reason {shlex.quote(AWKWARD)} {address}")
     worker.sh("cp /usr/bin/tail '/var/tmp/<i>{{7*7}}'")
-    worker.run("paddock run --memory-max 32M -- '/var/tmp/<i>{{7*7}}' /dev/zero")
+    assert worker.run("paddock run --memory 32M -- '/var/tmp/<i>{{7*7}}' /dev/zero").returncode == 137
     worker.wait("paddock status | grep 'The kernel killed' && paddock status | grep 'check scratch fails'")
 
     hosts, page = audit("--limit=ep1", **smaller)

@@ -4,11 +4,14 @@ import base64
 import hashlib
 import json
 import os
+import time
 from html.parser import HTMLParser
 
 import pytest
 import yaml
 from ansible_collections.paddock.batch.agents import status as command
+from ansible_collections.paddock.batch.plugins.module_utils.defrag import startd as marks
+from ansible_collections.paddock.batch.plugins.module_utils.defrag.model import Mark, Shape
 from ansible_collections.paddock.batch.plugins.module_utils.errors import PaddockError
 from ansible_collections.paddock.batch.plugins.module_utils.status import condor, host, wording
 from ansible_collections.paddock.batch.plugins.plugin_utils.audit import overview, report, writing
@@ -156,6 +159,12 @@ def test_a_startd_is_summed_over_its_slots():
         "drains": [{"kind": "draining", "reason": "kernel"}],
         "failing_checks": ["silent"],
     }
+
+
+@pytest.mark.parametrize(("lease", "drains"), [(60, ["making room for a job of 8 CPUs"]), (-60, [])])
+def test_a_defrag_mark_is_a_drain_while_its_lease_lasts(lease, drains):
+    mark = Mark("cm", Shape(8, 1024, 0), "schedd", 0, time.time() + lease, 0)
+    assert [drain["reason"] for drain in condor.summarize([marks.attributes(mark)], {})["drains"]] == drains
 
 
 def test_a_part_that_cannot_be_read_does_not_hide_the_others(monkeypatch):
