@@ -164,7 +164,7 @@ def test_a_startd_is_summed_over_its_slots():
 @pytest.mark.parametrize(("lease", "drains"), [(60, ["making room for a job of 8 CPUs"]), (-60, [])])
 def test_a_defrag_mark_is_a_drain_while_its_lease_lasts(lease, drains):
     mark = Mark("cm", Shape(8, 1024, 0), "schedd", 0, time.time() + lease, 0)
-    assert [drain["reason"] for drain in condor.summarize([marks.attributes(mark)], {})["drains"]] == drains
+    assert [drain["reason"] for drain in condor.summarize([marks.attributes(mark, 1)], {})["drains"]] == drains
 
 
 def test_a_part_that_cannot_be_read_does_not_hide_the_others(monkeypatch):

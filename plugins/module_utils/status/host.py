@@ -122,6 +122,7 @@ def describe() -> dict[str, Any]:
     for name, read in parts.items():
         try:
             status[name] = read()
-        except (PaddockError, OSError, ValueError) as error:
+        except (PaddockError, OSError, ValueError, KeyError, TypeError) as error:
+            # The last three come of attributes and records that were edited by hand.
             status[name], status["errors"][name] = None, str(error)
     return status
