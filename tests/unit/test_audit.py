@@ -136,7 +136,9 @@ def test_a_thousand_hosts_make_a_short_overview():
 def test_hosts_with_the_same_trouble_are_grouped_in_natural_order():
     other = fleet.changed("/etc/a", "x = 3", "x = 2")
     hosts = {"ep10": entry({"r": DRIFT}), "ep9": entry({"r": other}), "ep11": entry({"r": DRIFT}), "ep1": entry()}
-    assert overview.overview(hosts)["drift"] == [("r", "/etc/a", ["ep9", "ep10", "ep11"], ("-x = 1", "+x = 2"), 2)]
+    assert overview.overview(hosts)["drift"] == [
+        ("r", "/etc/a", ["ep9", "ep10", "ep11"], ("-x = 1", "+x = 2"), ["ep10", "ep11"])
+    ]
 
 
 def test_the_files_follow_the_umask(tmp_path):

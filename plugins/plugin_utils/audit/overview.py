@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,13 +16,13 @@ MAX_FULLEST = 6
 
 
 class Drift(NamedTuple):
-    """`diff` is the most common difference in `subject`, and `alike` the number of hosts that have it."""
+    """`diff` is the most common difference in `subject`, and `alike` the hosts that have it."""
 
     role: str
     subject: str
     hosts: list[str]
     diff: tuple[str, ...]
-    alike: int
+    alike: list[str]
 
 
 def natural(name: str) -> list[object]:
@@ -40,14 +39,15 @@ def grouped(pairs: Iterable[tuple[T, str]]) -> list[tuple[T, list[str]]]:
 
 
 def _drift(hosts: Hosts) -> list[Drift]:
-    changes = [((each["role"], each["subject"]), name, each) for name in hosts for each in hosts[name]["drift"]]
-    diffs: dict[tuple[str, str], Counter[tuple[str, ...]]] = {}
-    for key, _name, change in changes:
-        diffs.setdefault(key, Counter())[tuple(change["diff"])] += 1
-    return [
-        Drift(key[0], key[1], names, *diffs[key].most_common(1)[0])
-        for key, names in grouped((key, name) for key, name, _change in changes)
+    changes: dict[tuple[str, str], list[tuple[tuple[str, ...], str]]] = {}
+    for name, host in hosts.items():
+        for change in host["drift"]:
+            changes.setdefault((change["role"], change["subject"]), []).append((tuple(change["diff"]), name))
+    found = [
+        Drift(role, subject, list(dict.fromkeys(name for _diff, name in diffs)), *grouped(diffs)[0])
+        for (role, subject), diffs in changes.items()
     ]
+    return sorted(found, key=lambda drift: -len(drift.hosts))
 
 
 def _errors(hosts: Hosts, verdict: str) -> list[tuple[str, list[str]]]:
