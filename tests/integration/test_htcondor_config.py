@@ -74,6 +74,8 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(host):
         assert expected in result.get("msg", ""), result
     assert host.sh(SNAPSHOT) == before
     host.sh(f"rm {FOLDER}/90-late {FOLDER}/70-theirs.conf; sed -i /RUNTIME/d {FOLDER}/10-site")
+    host.sh("systemctl restart condor")
+    host.wait("condor_config_val -startd START && condor_q")
 
 
 def test_check_mode_warns_of_a_misspelling_and_runs_no_command(host):
