@@ -47,8 +47,8 @@ class ActionModule(BundleAction):
         if not values.names(args.get("managers"), "htcondor_managers"):
             managers = groups.get("htcondor_manager") or [host] * ("manager" in roles)
             args["managers"] = [self._address(each, task_vars) for each in managers]
-            # Two negotiators would hand out the same slots.
-            args["negotiator"] = host not in managers[1:]
+        # Two negotiators would hand out the same slots.
+        args["negotiator"] = host not in groups.get("htcondor_manager", [])[1:]
         if str(secured).strip().lower() == "keep":
             return call(security="keep")
         if not values.boolean(secured, "htcondor_security"):

@@ -25,6 +25,10 @@ def host(lab):
     host = lab.up(cm=Spec(image="condor"))["cm"]
     host.write(f"{FOLDER}/10-site", BY_HAND)
     host.sh("mkdir /etc/condor/persistent")
+    # One in five of the keys that a collector makes has a NUL in it, as this one has once unscrambled.
+    host.sh(
+        r"umask 077; mkdir -p /etc/condor/passwords.d; printf '\336a key of its own' > /etc/condor/passwords.d/POOL"
+    )
     return host
 
 
@@ -65,6 +69,7 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(host):
         "is also a knob": {"attributes": {"Memory": 5}},
         "90-late, line 1": {"knobs": {"MATCH_TIMEOUT": 60}},
         "sets POLLING_INTERVAL = 5": {"knobs": {"POLLING_INTERVAL": 2}},
+        "MATCH_TIMEOUT = 61 in": {"content": "MATCH_TIMEOUT = 61"},
         "90-late, line 3": {"knobs": {"KILLING_TIMEOUT": 60}},
         ".config.STARTD.max_claim_alives_missed": {"knobs": {"MAX_CLAIM_ALIVES_MISSED": 9}},
         "-runset UNUSED_CLAIM_TIMEOUT": {"knobs": {"UNUSED_CLAIM_TIMEOUT": 99}},
@@ -107,6 +112,8 @@ def test_clauses_join_the_sites_policy_in_any_order_and_leave_no_trace(host):
     refused = [pool.submit(host, **{f"+{name}": "false"}) for name in ("Site", "Other")]
     assert pool.output(host, pool.submit(host, "echo ran")) == "ran"
     assert not any("JobStartDate" in pool.ad(host, job) for job in refused)
+    dropped = host.module("htcondor_config", {"name": "60-a", "knobs": {"DAEMON_LIST": "MASTER"}}, fails=True)
+    assert "SCHEDD cannot leave DAEMON_LIST" in dropped["msg"]
     pool.clear(host)
     each(host, [{"name": name, "state": "absent"} for name in ("60-rack", "05-b")])
     assert host.sh(SNAPSHOT) == before

@@ -118,7 +118,7 @@ def _builds_on(setting: Setting, raw: str) -> bool:
 
 def winners(stage: Stage, views: Sequence[View], config: ConfigFile) -> None:
     """Refuse a knob whose value would not be the one that the daemons get."""
-    declared = {knob.upper(): (knob, raw) for knob, raw in config.assignments}
+    declared = {knob.upper(): (knob, raw) for knob, raw in [*config.assignments, *config.content_assignments]}
     for view in views:
         for knob, raw in declared.values():
             setting = view.get(knob)

@@ -31,8 +31,8 @@ COMPOSED = {
     "PREEMPT": (f"{_EVICTED} || ({{site}})", "false"),
     # A startd that wants to suspend a job does not look at PREEMPT.
     "WANT_SUSPEND": (f"!{_EVICTED} && ({{site}})", "false"),
-    # Without this a held job would get no SIGTERM first.
-    "WANT_VACATE": (f"{_HELD} || ({{site}})", "true"),
+    # A held job gets SIGTERM first. One that is already to be killed is not made to wait for another poll.
+    "WANT_VACATE": (f"!$(PADDOCK_KILL:false) && ({_HELD} || ({{site}}))", "true"),
     "WANT_HOLD": (f"{_HELD} || (!$(PADDOCK_PREEMPT:false) && ({{site}}))", "false"),
     "WANT_HOLD_REASON": (f"{_HELD} ? ($(PADDOCK_HOLD_REASON:undefined)) : ({{site}})", "undefined"),
     "WANT_HOLD_SUBCODE": (f"{_HELD} ? ($(PADDOCK_HOLD_SUBCODE:undefined)) : ({{site}})", "undefined"),

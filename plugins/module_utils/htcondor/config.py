@@ -162,6 +162,8 @@ def apply(
     now, before = daemons.running(), _live()
     owed = bool(now.master) and os.path.exists(RECONFIG_OWED)
     stale = bool(files.stale(wanted))
+    if stale or owed:
+        restart.keep_daemons_with_jobs(candidate, now)
     if owed and not stale:
         outcome.change("HTCondor", "reconfig owed", "reconfigured")
     if before and not outcome.check:

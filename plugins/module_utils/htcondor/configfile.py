@@ -46,6 +46,14 @@ class ConfigFile:
             lines.append(("STARTD_ATTRS", " ".join(["$(STARTD_ATTRS)", *self.attributes])))
         return lines
 
+    @property
+    def content_assignments(self) -> list[tuple[str, str]]:
+        """Those of the raw text, unless it has conditions or blocks that hide which of them count."""
+        if re.search(r"(?im)^\s*if\s|@=", self.content):
+            return []
+        joined = re.sub(r"\\\n\s*", "", self.content)
+        return re.findall(r"(?m)^[ \t]*([\w.]+)[ \t]*=[ \t]*(.*?)[ \t]*$", joined)
+
     def file(self) -> File:
         lines = [
             f"{knob} = {value}".rstrip() for knob, value in [*knobs.parse(self.defaults).items(), *self.assignments]

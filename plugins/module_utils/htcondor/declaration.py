@@ -18,6 +18,8 @@ ROLES = {"manager": "COLLECTOR", "submit": "SCHEDD", "execute": "STARTD"}
 DEFAULTS = "00-0paddock-defaults"
 MAIN = "50-paddock"
 PORT = 9618
+# A master that sees a new binary would otherwise restart, and evict every job.
+UPGRADE_SAFELY = {"MASTER_NEW_BINARY_RESTART": "NEVER"}
 
 
 def parse_roles(given: object, name: str = "htcondor_roles") -> list[str]:
@@ -46,8 +48,7 @@ class Declaration:
     resources: Mapping[str, str]
 
     def files(self, sizes: Mapping[str, object]) -> list[ConfigFile]:
-        # A master that sees a new binary would otherwise restart, and evict every job.
-        defaults: dict[str, object] = {"MASTER_NEW_BINARY_RESTART": "NEVER"}
+        defaults: dict[str, object] = dict(UPGRADE_SAFELY)
         if "execute" in self.roles:
             defaults.update(sizes, MAXJOBRETIREMENTTIME=slots.UNLIMITED_RETIREMENT)
         return [ConfigFile(DEFAULTS, defaults), self.main]

@@ -33,7 +33,6 @@ from .tokens import KEYS, TOKENS
 SOURCES = ("auto", "distribution", "upstream", "none")
 # The role removes only a package that it installed.
 INSTALLED = f"{storage.STATE}/htcondor-installed.json"
-UNFINISHED = "JobStatus != 3 && JobStatus != 4"
 
 
 def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -45,7 +44,9 @@ def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
     if source != "none" and not packages.satisfies(installed, wanted):
         plan = packages.plan(source, wanted, packages.os_release(), params["mirror"] or packages.UPSTREAM)
         if not outcome.check:
-            if not installed:
+            if installed:
+                _prepare_upgrade(wanted, outcome)
+            else:
                 storage.write(INSTALLED, storage.dump({}, 1).encode())
             return {**config.INACTIVE, **result, "install": plan}
         outcome.change(
@@ -58,6 +59,14 @@ def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
             return {"host_name": name}
     with config.locked(outcome):
         return {**result, **_converge(declared, params, wanted if source != "none" else "", outcome)}
+
+
+def _prepare_upgrade(wanted: str, outcome: Outcome) -> None:
+    """On a host that the role meets for the first time, nothing yet keeps an upgrade from ending jobs."""
+    files.converge(packages.guards(True, wanted, outcome), outcome)
+    first = ConfigFile(declaration.DEFAULTS, declaration.UPGRADE_SAFELY)
+    if not os.path.exists(first.path):
+        config.converge(first, outcome)
 
 
 def _own_name(declared: Declaration) -> str:
@@ -78,11 +87,15 @@ def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, out
 
     def guard(view: View) -> None:
         seen.append(view)
-        _keep_daemons_with_jobs(view)
         if executes and start and params["require_cgroups"]:
-            sizing.require_cgroups(view)
+            sizing.require_cgroups(view, packages.version() or "0")
         if declared.layout:
-            slots.check_fit(declared.layout, _totals(view, declared))
+            try:
+                slots.check_fit(declared.layout, _totals(view, declared))
+            except PaddockError as error:
+                if not (outcome.check and sizes):
+                    raise
+                outcome.warnings.append(f"{error} A real run fails, unless it first gives the groups more.")
 
     extras = health.scripts(declared.checks)
     if given:
@@ -92,13 +105,20 @@ def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, out
         ]
         for folder in (KEYS, TOKENS) if parser.installed() and not outcome.check else ():
             os.makedirs(folder, 0o700, exist_ok=True)
+        if declared.roles == ["execute"] and os.path.exists(f"{KEYS}/POOL"):
+            outcome.warnings.append(
+                f"{KEYS}/POOL is not Paddock's. While a manager has the same key, this host can act as any other. "
+                "Remove it from every host once no token needs it."
+            )
     elif params["security"] != "keep":
         extras += security.removal()
     sizes = sizing.defaults(outcome.warnings) if executes else {}
     result = config.apply(declared.files(sizes), outcome, params["restart"], extras, guard)
     files.converge(packages.guards(True, pinned, outcome), outcome)
     port = seen[0].value("SHARED_PORT_PORT") if seen else ""
-    firewall.converge((port if port.isdigit() else str(declaration.PORT)) if params["firewall"] else None, outcome)
+    # The daemons listen on the old port until they restart.
+    if "SHARED_PORT_PORT" not in result["restart_knobs"]:
+        firewall.converge((port if port.isdigit() else str(declaration.PORT)) if params["firewall"] else None, outcome)
     _run(start, seen[0] if seen else None, outcome)
     return result
 
@@ -114,20 +134,6 @@ def _totals(view: View, declared: Declaration) -> dict[str, float]:
     }
     memory = amount("MEMORY", "DETECTED_MEMORY") - amount("RESERVED_MEMORY")
     return {"cpus": amount("NUM_CPUS") or amount("DETECTED_CPUS"), "memory": memory, **custom}
-
-
-def _keep_daemons_with_jobs(view: View) -> None:
-    """At a reconfig, the master stops the daemons that are no longer listed."""
-    now = daemons.running()
-    if "STARTD" in now.children and "STARTD" not in view.daemons:
-        _refuse("The role execute cannot be taken from this host", restart.running_jobs(now, schedd=False))
-    if "SCHEDD" in now.children and "SCHEDD" not in view.daemons:
-        _refuse("The role submit cannot be taken from this host", restart.queued_jobs(UNFINISHED))
-
-
-def _refuse(what: str, jobs: list[str]) -> None:
-    if jobs:
-        raise PaddockError(f"{what} while jobs run or wait: {', '.join(jobs[:10])}. Let them end, or remove them.")
 
 
 def _run(start: bool, view: View | None, outcome: Outcome) -> None:
@@ -171,14 +177,16 @@ def _stop(outcome: Outcome) -> None:
     now = daemons.running()
     jobs = restart.running_jobs(now, schedd=False)
     if "SCHEDD" in now.children:
-        jobs += restart.queued_jobs(UNFINISHED)
-    _refuse("HTCondor cannot be removed", sorted(set(jobs)))
+        jobs += restart.queued_jobs(restart.UNFINISHED)
+    if "NEGOTIATOR" in now.children:
+        jobs += restart.pool_jobs()
+    restart.refuse("HTCondor cannot be removed", sorted(set(jobs)))
     if now.master:
         outcome.change("HTCondor", "running", "stopped")
     if outcome.check:
         return
     with restart.closed(now) as empty:
-        _refuse("HTCondor cannot be removed", [] if empty else ["one has just started"])
+        restart.refuse("HTCondor cannot be removed", [] if empty else ["one has just started"])
         if now.master and restart.under_systemd():
             systemd.systemctl("stop", SERVICE)
         elif now.master:

@@ -25,8 +25,8 @@ NEEDRESTART = "/etc/needrestart/conf.d/paddock-htcondor.conf"
 APT_SOURCE = "/etc/apt/sources.list.d/paddock-htcondor.list"
 APT_KEY = "/etc/apt/keyrings/htcondor.asc"
 APT_PIN = "/etc/apt/preferences.d/paddock-htcondor"
-# These have no package of HTCondor, and later ones have a version 23.
-WITHOUT_PACKAGE = ("bullseye", "bookworm", "focal", "jammy")
+# These have no package of HTCondor, or one that ignores its service's cgroup. Later ones have 23.9.
+WITHOUT_PACKAGE = ("bullseye", "bookworm", "focal", "jammy", "noble")
 
 
 def os_release(text: str | None = None) -> dict[str, str]:

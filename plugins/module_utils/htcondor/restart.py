@@ -6,7 +6,7 @@ import contextlib
 import os
 import signal
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import command, files, kernel, storage, systemd
@@ -24,6 +24,7 @@ STARTED_WITH = f"{storage.RUNTIME}/htcondor-started.json"
 CLOSED = f"{storage.RUNTIME}/htcondor-closed"
 REASON = "Paddock restart"
 IDLE = 'Activity =?= "Idle" || Activity =?= "Benchmarking"'
+UNFINISHED = "JobStatus != 3 && JobStatus != 4"
 MAX_LISTED = 100
 
 
@@ -71,10 +72,11 @@ def _move() -> Iterator[str]:
     groups = record.load()
     home, left = groups.services.get(SERVICE), groups.released.get(SERVICE)
     if (home or left) and systemd.running():
-        real = services.locate(hierarchy.detect(), [SERVICE]).get(SERVICE)
-        if real is not None and home and not paths.within(real, home):
+        tree = hierarchy.detect()
+        found = services.locate(tree, [SERVICE])
+        if SERVICE in found and home and SERVICE in services.waiting(tree, replace(groups, released={}), found):
             yield f"the move into the group {home}"
-        elif real is not None and not home and left and paths.within(real, left):
+        elif SERVICE in found and not home and left and paths.within(found[SERVICE], left):
             yield f"the move out of the group {left}"
 
 
@@ -106,9 +108,31 @@ def running_jobs(now: Running, schedd: bool = True) -> list[str]:
     return sorted(set(found))
 
 
+def pool_jobs() -> list[str]:
+    """The unfinished jobs of every schedd that the collector knows and that answers."""
+    found = []
+    for schedd in bindings.query("Schedd", ["MyAddress"]):
+        with contextlib.suppress(PaddockError):
+            found += bindings.jobs(schedd["MyAddress"], ["GlobalJobId"], UNFINISHED, MAX_LISTED)
+    return [ad["GlobalJobId"] for ad in found]
+
+
 def queued_jobs(constraint: str) -> list[str]:
     ads = bindings.jobs(daemons.address("SCHEDD"), ["GlobalJobId"], constraint, MAX_LISTED)
     return [ad["GlobalJobId"] for ad in ads]
+
+
+def keep_daemons_with_jobs(view: View, now: Running) -> None:
+    """At a reconfig, the master stops the daemons that are no longer listed."""
+    if "STARTD" in now.children and "STARTD" not in view.daemons:
+        refuse("STARTD cannot leave DAEMON_LIST", running_jobs(now, schedd=False))
+    if "SCHEDD" in now.children and "SCHEDD" not in view.daemons:
+        refuse("SCHEDD cannot leave DAEMON_LIST", queued_jobs(UNFINISHED))
+
+
+def refuse(what: str, jobs: list[str]) -> None:
+    if jobs:
+        raise PaddockError(f"{what} while jobs run or wait: {', '.join(jobs[:10])}. Let them end, or remove them.")
 
 
 def foreign_drain(now: Running) -> str | None:

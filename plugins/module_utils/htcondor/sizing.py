@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 
-from .. import cpulist, topology, values
+from .. import cpulist, systemd, topology, values
 from ..cgroup import hierarchy, paths, record
 from ..cgroup.record import Group
 from ..errors import PaddockError
@@ -14,6 +14,7 @@ from .daemons import SERVICE
 from .parser import View
 
 MIB = 2**20
+BUILT_IN = "batch/condor"
 
 
 def cpus(home: str, groups: Mapping[str, Group], pools: Mapping[str, Mapping[str, str]], online: frozenset[int]) -> int:
@@ -50,25 +51,32 @@ def memory(home: str, groups: Mapping[str, Group], host: int, warnings: list[str
     return max(1, (left - room) // MIB)
 
 
+def _home(declared: record.Record) -> str | None:
+    # Without systemd the record has no services.
+    built_in = BUILT_IN if BUILT_IN in declared.groups and not systemd.running() else None
+    return declared.services.get(SERVICE) or built_in
+
+
 def defaults(warnings: list[str]) -> dict[str, object]:
     """Nothing where HTCondor has no declared group."""
     declared = record.load()
-    home = declared.services.get(SERVICE)
-    if not home:
+    tree, home = hierarchy.detect() if declared.groups else None, _home(declared)
+    if not (tree and home):
         return {}
     result: dict[str, object] = {
         "NUM_CPUS": cpus(home, declared.groups, record.pools(), topology.online_cpus()),
         # The record's figure does not move by a few pages with each kernel, which would ask for a restart.
         "MEMORY": memory(home, declared.groups, declared.memory or values.host_memory(), warnings),
     }
-    tree = hierarchy.detect()
     # On v2 the base is relative to the service's own group.
     if not tree.unified:
         result["BASE_CGROUP"] = f"{tree.real(home)}/htcondor"
+    elif not tree.systemd:
+        warnings.append(f"Without systemd, jobs are under {home} only if condor_master is started in it.")
     return result
 
 
-def require_cgroups(view: View) -> None:
+def require_cgroups(view: View, version: str) -> None:
     """Where it cannot make groups, HTCondor runs jobs with no limits and says so only in the starter's log."""
     base, root = View(view.settings, "STARTER").get("BASE_CGROUP"), hierarchy.ROOT
     problem = None
@@ -79,6 +87,8 @@ def require_cgroups(view: View) -> None:
             problem = "the memory controller is not available. Check the kernel's command line"
         elif not os.access(root, os.W_OK):
             problem = f"{root} is read-only"
+        elif [int(part) for part in version.split(".")[:2]] < [23, 8] and (home := _home(record.load())):
+            problem = f"version {version} puts them outside the group {home}. Set htcondor_version to '24.0' or later"
     else:
         needed = [f"{root}/{name}" for name in ("memory", "cpu,cpuacct", "freezer")]
         lacking = [path for path in needed if not os.access(f"{path}/cgroup.procs", os.W_OK)]

@@ -47,11 +47,13 @@ def _key(view: View, given: str | None) -> Key:
         else f"{view.value('SEC_PASSWORD_DIRECTORY')}/{name}"
     )
     try:
-        return tokens.load_key(path)._replace(name=name)
+        secret = tokens.load_key(path).secret
     except FileNotFoundError:
         raise PaddockError(
             f"This host has no signing key {path}. Make the token on a manager, and pass it here as token."
         ) from None
+    is_password = name == "POOL" and view.enabled("SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD")
+    return Key(name, secret.partition(b"\0")[0] if is_password else secret)
 
 
 def _minted(params: Mapping[str, Any], view: View, old: str) -> str:

@@ -44,8 +44,8 @@ def _encode(data: bytes) -> str:
 
 
 def _signature(key: Key, signed: str) -> str:
-    # The key named POOL doubles as the old pool password: it ends at a NUL, and is used twice over.
-    secret = key.secret.partition(b"\0")[0] * 2 if key.name == "POOL" else key.secret
+    # The key named POOL doubles as the old pool password, which is used twice over.
+    secret = key.secret * 2 if key.name == "POOL" else key.secret
     # HKDF-SHA256, of which one block is enough.
     expanded = hmac.digest(hmac.digest(b"htcondor", secret, "sha256"), b"master jwt\x01", "sha256")
     return _encode(hmac.digest(expanded, signed.encode(), "sha256"))

@@ -57,7 +57,7 @@ argument_specs:
       htcondor_install:
         description: >-
           V(distribution), V(upstream) or V(none). V(auto) is the distribution's package, or upstream's on
-          Enterprise Linux, before Debian 13 and Ubuntu 24.04, and for a pinned version of 24 or later.
+          Enterprise Linux, up to Debian 12 and Ubuntu 24.04, and for a pinned version of 24 or later.
         type: str
         default: auto
       htcondor_version:
