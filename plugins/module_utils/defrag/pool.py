@@ -51,6 +51,7 @@ class Reader:
     settings: Settings
     contacts: dict[str, Contact] = field(default_factory=dict)
     _asked_of_slots: set[str] = field(default_factory=set)
+    _last: dict[str, Node] = field(default_factory=dict)
 
     def read(self) -> Snapshot:
         with bindings.calling("read the pool") as (htcondor, classad):
@@ -66,6 +67,7 @@ class Reader:
                 slots = self._slots(htcondor, collector)
             now = time.time()
             found = list(self._nodes(htcondor, collector, slots, now))
+            self._last = {node.name: node for node in found}
             usable = [(node.name, slot) for node, slot in zip(found, slots) if not node.unfit]
             demands = list(_demands(classad, groups, usable, asked))
         return Snapshot(now, socket.gethostname(), found, demands, silent, halt=self._halt())
@@ -87,6 +89,10 @@ class Reader:
                 if isinstance(value, str) and value.startswith("/Expr(") and name.lower() in _EVALUATED:
                     ad[name] = _value(slot, name)
             node = nodes.node(ad, now, ad.get("Name") in barred)
+            if last := self._last.get(node.name):
+                # The agent still holds the last cycle's jobs. Using those objects again halves what jobs take.
+                same = {job: job for job in last.jobs}
+                node = node._replace(jobs=[same.get(job, job) for job in node.jobs])
             key = str(ad.get(credentials.KEY_ATTRIBUTE, ""))
             self.contacts[node.name] = Contact(str(ad.get("MyAddress")), key, _amount(slot, "SlotID"))
             yield node
