@@ -22,7 +22,7 @@ ACTIONS = ("vacate", "hold", "drain", "release", "skip")
 
 
 def _plan(args: argparse.Namespace) -> int:
-    snapshot, plan = Cycles(settings.load()).look()
+    snapshot, plan = Cycles(settings.load()).look(onlooker=not os.path.exists(settings.PATH))
     verdicts = sorted(plan.verdicts.items(), key=lambda item: (ACTIONS.index(item[1].action), item[0]))
     if args.json:
         demand = [

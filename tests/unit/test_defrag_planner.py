@@ -1,7 +1,14 @@
 import itertools
 
 import pytest
-from ansible_collections.paddock.batch.plugins.module_utils.defrag import nodes, planner, settings, startd, victims
+from ansible_collections.paddock.batch.plugins.module_utils.defrag import (
+    nodes,
+    planner,
+    records,
+    settings,
+    startd,
+    victims,
+)
 from ansible_collections.paddock.batch.plugins.module_utils.defrag.model import (
     Demand,
     Job,
@@ -253,3 +260,14 @@ def test_a_held_room_is_not_given_up_for_an_older_queue():
     both = snapshot(pool)
     both.demands.append(Demand(Shape(12), 5, 0, frozenset("ab")))
     assert marked(planner.plan(both, Outlook(), Settings(max_draining=1))) == {"a": "hold"}
+
+
+def test_records_come_back_as_they_were_saved(tmp_path, monkeypatch):
+    for name in ("LEDGER", "RUNTIMES"):
+        monkeypatch.setattr(records, name, str(tmp_path / name))
+    history, lapsed = History(), plan([node("a", jobs(8), mark=mark(ready=1))])
+    history.saw(jobs(3, owner="zoë", declared=60.0), NOW, 600)
+    ledger = Ledger(idled=1.5, rests=lapsed.rests)
+    records.save_history(history)
+    records.save_ledger(ledger)
+    assert ledger.rests and (records.load_history().records, records.load_ledger()) == (history.records, ledger)

@@ -5,3 +5,4 @@ all:
     scenario_roles: [htcondor, defrag]
     defrag_interval: 2s
     defrag_max_draining: 10%
+    defrag_token: not.a.token

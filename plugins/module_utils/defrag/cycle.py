@@ -30,9 +30,11 @@ class Cycles:
         self._seen = 0.0
         self._learnt = False
 
-    def look(self) -> tuple[Snapshot, Plan]:
-        """Change nothing."""
+    def look(self, onlooker: bool = False) -> tuple[Snapshot, Plan]:
+        """Change nothing. An `onlooker` plans in the name of whichever agent is at work."""
         snapshot = dataclasses.replace(self._reader.read(), rests=self.ledger.rests, spent=self.ledger.spent)
+        if onlooker:
+            snapshot = dataclasses.replace(snapshot, agent=planner.agent_at_work(snapshot))
         return snapshot, planner.plan(snapshot, self._learner.outlook, self.settings)
 
     def _learn(self, snapshot: Snapshot) -> None:

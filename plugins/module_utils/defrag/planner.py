@@ -34,11 +34,9 @@ def plan(snapshot: Snapshot, outlook: Outlook, settings: Settings) -> Plan:
     return cycle.plan
 
 
-def _rival(snapshot: Snapshot) -> str:
+def agent_at_work(snapshot: Snapshot) -> str:
     """An agent that has marks goes on. If two have, the one whose name sorts first does."""
-    agents = {node.mark.agent for node in snapshot.nodes if node.mark}
-    first = min(agents, default=snapshot.agent)
-    return "" if first == snapshot.agent else f"the agent on {first} is at work"
+    return min((node.mark.agent for node in snapshot.nodes if node.mark), default=snapshot.agent)
 
 
 def taken(node: Node, mark: Mark) -> bool:
@@ -55,7 +53,8 @@ class _Cycle:
     def __init__(self, snapshot: Snapshot, outlook: Outlook, settings: Settings) -> None:
         self.snapshot, self.outlook, self.settings, self.now = snapshot, outlook, settings, snapshot.now
         self.plan = Plan(rests=[rest for rest in snapshot.rests if rest.until > snapshot.now])
-        self.plan.halt = snapshot.halt or _rival(snapshot)
+        first = agent_at_work(snapshot)
+        self.plan.halt = snapshot.halt or ("" if first == snapshot.agent else f"the agent on {first} is at work")
         self.open: dict[str, Node] = {}
         self.marks: dict[str, Mark] = {}
         self.passed_over: dict[str, str] = {}
