@@ -4,7 +4,10 @@
     state: "{{ defrag_state }}"
     agent: "{{ true if defrag_agent is none and 'htcondor_manager' in group_names else defrag_agent }}"
     policy: "{{ true if defrag_policy is none and 'htcondor_execute' in group_names else defrag_policy }}"
-    token: "{{ defrag_token if defrag_may_have_agent | bool else '' }}"
+    # The token can mark every node, so it is not even sent to one that only runs jobs.
+    token: >-
+      {{ defrag_token if 'htcondor_manager' in group_names or 'htcondor_execute' not in group_names
+         or defrag_agent is truthy(convert_bool=true) else '' }}
     settings:
       observe_only: "{{ defrag_observe_only }}"
       interval: "{{ defrag_interval }}"
@@ -17,10 +20,5 @@
       min_cpus: "{{ defrag_min_cpus }}"
       constraint: "{{ defrag_constraint }}"
       inhibit_file: "{{ defrag_inhibit_file }}"
-  vars:
-    # The token can mark every node, so it is not even sent to one that only runs jobs.
-    defrag_may_have_agent: >-
-      {{ 'htcondor_manager' in group_names or 'htcondor_execute' not in group_names
-         or defrag_agent is truthy(convert_bool=true) }}
   register: defrag_result
   tags: [defrag]
