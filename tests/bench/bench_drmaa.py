@@ -8,12 +8,13 @@ from tests.lab import grid
 
 
 def measure(lab):
-    master, submit = grid.up(lab), lab["submit"]
+    grid.up(lab)
+    submit = lab["submit"]
     submit.role("drmaa", {"drmaa_master": "ge"})
     submit.write("/srv/bench.py", Path(__file__).with_name("drmaa_on_host.py").read_text())
 
     def on_host(function):
-        master.wait("qdel -u alice >/dev/null; test -z \"$(qstat -u '*')\"")
+        submit.wait("qdel -u alice >/dev/null; test -z \"$(qstat -u '*')\"", user="alice")
         return submit.json(f"python3 /srv/bench.py {function}", user="alice")
 
     rounds = [[on_host(name) for name in ("executor_loop", "run_job_loop", "qsub_loop")] for _ in range(5)]

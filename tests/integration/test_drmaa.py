@@ -116,9 +116,9 @@ def test_a_full_cluster_is_accepted_but_not_run(submit, ge):
         assert ge.sh("qstat -u '*'") == ""
 
 
-def test_a_job_without_usage_is_not_a_failure_to_submit(submit, ge):
+def test_a_job_without_usage_is_not_a_failure_to_submit(submit):
     with ThreadPoolExecutor() as threads:
-        threads.submit(ge.wait, "qstat -u alice | grep removed && qdel -u alice")
+        threads.submit(submit.wait, "qstat | grep removed && qdel -u alice", user="alice")
         result = submit.module(
             "drmaa_job", {"user": "alice", "job": {"hold": True, "name": "removed"}, "deadline": "5m"}
         )
