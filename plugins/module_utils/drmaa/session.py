@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import importlib
+import importlib.util
 import os
 import re
+import sys
+import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -41,6 +43,9 @@ class LibraryError(PaddockError):
 
 def _import() -> Any:
     path = os.environ.get(library.VARIABLE, "")
+    if os.geteuid() and not importlib.util.find_spec("drmaa"):
+        # The command runs isolated, and without root the role puts the binding in the account's own folder.
+        sys.path.append(sysconfig.get_path("purelib", "posix_user"))
     try:
         if path:
             try:
