@@ -134,6 +134,13 @@ def test_services_and_limits_survive_reloads_restarts_and_a_reboot(ep):
     assert (result["changed"], result["restart_pending"]) == (False, [])
 
 
+def test_purge_waits_on_every_run_for_a_service_that_is_to_move(ep):
+    for _ in range(2):
+        result = ep.module("cgroup", {"groups": {"next": {"services": "sleeper"}}, "purge": True})
+        assert (result["restart_pending"], list(result["pending"])) == (["sleeper.service"], ["farm/tasks"])
+    ep.module("cgroup", {"groups": {"farm/tasks": {"services": "sleeper"}}, "purge": True})
+
+
 def test_removal_waits_for_a_service_to_leave(ep):
     remove = {"path": "farm", "state": "absent"}
     result = ep.module("cgroup", remove)

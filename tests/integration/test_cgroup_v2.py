@@ -59,6 +59,12 @@ def test_slices_survive_drift_reloads_and_a_reboot(vm):
     assert "avg10" in found["groups"]["farm/web"]["pressure"]["memory"]["some"]
 
 
+def test_memory_high_below_what_a_group_holds_is_refused(vm):
+    hog = cgroup_suite.populate(vm, "farm.slice/farm-tasks.slice/job", cgroup_suite.HOG)
+    assert "cannot give back" in vm.module("cgroup", {"path": "farm", "memory_high": "20M"}, fails=True)["msg"]
+    vm.sh(f"kill {hog}")
+
+
 def test_a_drop_in_that_is_not_ours_is_named(vm):
     vm.write("/etc/systemd/system/farm-.slice.d/site.conf", "[Slice]\nMemoryMax=1G\n")
     assert "site.conf sets MemoryMax" in vm.module("cgroup", {"groups": WHOLE}, fails=True)["msg"]

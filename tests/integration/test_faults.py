@@ -58,7 +58,7 @@ class Farm:
         self.cm.wait(f"condor_status -af Round | grep -x {self.round}")
         assert self.ep1.sh("pgrep -u alice -x sleep") == self.pid
         ad = pool.wait(self.cm, self.job, "running")
-        assert ad["NumJobStarts"] == 1
+        assert ad["NumShadowStarts"] == 1
         for name in hosts.split(","):
             self.lab[name].wait(" && ".join(f"systemctl is-active {unit}" for unit in AGENTS[name]))
 

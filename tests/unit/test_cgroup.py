@@ -48,6 +48,8 @@ def test_too_many_groups_are_refused():
 
 def test_built_in_groups_yield_to_the_users():
     assert declaration.parse({}, GIB, built_in=True)["batch/condor"] == {"services": ["condor.service"]}
+    both = declaration.parse({"batch/condor": {"services": "squid"}}, GIB, built_in=True)["batch/condor"]
+    assert both == {"services": ["condor.service", "squid.service"]}
     assert declaration.parse({"pool": {"services": "condor"}}, GIB, built_in=True)["batch/condor"] == {}
     assert not declaration.parse({"batch/condor": {"services": []}}, GIB, built_in=True)["batch/condor"]["services"]
 

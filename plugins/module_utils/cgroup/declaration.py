@@ -57,8 +57,10 @@ def parse(given: object, total_memory: int, built_in: bool = False) -> dict[str,
     if built_in:
         for path in BUILT_IN:
             groups.setdefault(path, {})
-        if not any(CONDOR in (each.get("services") or ()) for each in groups.values()):
-            groups["batch/condor"].setdefault("services", [CONDOR])
+        # An empty list, which parses to None, is the way to say that HTCondor stays out.
+        others = groups["batch/condor"].get("services", [])
+        if others is not None and not any(CONDOR in (each.get("services") or ()) for each in groups.values()):
+            groups["batch/condor"]["services"] = sorted([CONDOR, *others])
     return groups
 
 

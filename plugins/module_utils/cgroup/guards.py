@@ -26,11 +26,23 @@ def _promised(hierarchy: Hierarchy, real: str, declared: set[str]) -> int:
     return total
 
 
+def _require_room(hierarchy: Hierarchy, path: str, setting: str, wanted: int) -> None:
+    if (used := usage.unreclaimable(hierarchy, hierarchy.real(path))) > wanted:
+        raise PaddockError(
+            f"{path}: {setting}: {format_size(wanted)} is below the {format_size(used)} that the group "
+            "cannot give back. Wait for its processes to end, or set force to apply it all the same."
+        )
+
+
 def protect_memory(hierarchy: Hierarchy, intent: Intent) -> Intent:
     """Hold back each lower limit that jobs were promised more than, and refuse one that would kill."""
     groups = dict(intent.record.groups)
     declared = {hierarchy.real(path) for path in groups}
     for path, scope in intent.scope.items():
+        high = groups[path].settings.get("memory_high") if "memory_high" in scope else None
+        if high and high < (usage.limits(hierarchy, hierarchy.real(path))["memory_high"] or 2**62):
+            # Below what cannot be reclaimed, it would all but halt the group.
+            _require_room(hierarchy, path, "memory_high", high)
         wanted = groups[path].settings.get("memory_max") if "memory_max" in scope else None
         real = hierarchy.real(path)
         if not wanted or ((current := usage.memory_limit(hierarchy, real)) and wanted >= current):
@@ -40,18 +52,15 @@ def protect_memory(hierarchy: Hierarchy, intent: Intent) -> Intent:
             held = {**groups[path].settings, "memory_max": current}
             held = {key: value for key, value in held.items() if key not in dropped}
             groups[path] = replace(groups[path], settings=held, pending_memory=wanted)
-        elif (used := usage.unreclaimable(hierarchy, real)) > wanted:
-            raise PaddockError(
-                f"{path}: memory_max: {format_size(wanted)} is below the {format_size(used)} that the group "
-                "cannot give back. Wait for its processes to end, or set force to have them killed."
-            )
+        else:
+            _require_room(hierarchy, path, "memory_max", wanted)
     return replace(intent, record=replace(intent.record, groups=groups))
 
 
 def protect_processes(hierarchy: Hierarchy, old: Record, intent: Intent, running: Mapping[str, str]) -> Intent:
     """Refuse to remove a group with processes. One that a service holds stays, unattached, until it has left."""
     kept = {}
-    homes = {**old.released, **old.services}
+    homes = {**old.services, **old.released}
     held = {home for unit, home in homes.items() if paths.within(running.get(unit, ""), home)}
     for path in sorted(intent.remove, reverse=True):
         folders = hierarchy.folders(hierarchy.real(path))
