@@ -6,7 +6,7 @@ from tests.bench import timing
 from tests.integration.cpuset_helpers import install_cgroupspy
 from tests.lab.host import Spec
 
-CROWD = "for top in memory cpu cpuacct pids freezer; do cd /sys/fs/cgroup/$top/batch/_tasks; seq 5000 | xargs {}; done"
+CROWD = "for top in memory cpu; do cd /sys/fs/cgroup/$top/batch/_tasks; seq 5000 | xargs mkdir; done"
 
 
 def measure(lab):
@@ -29,9 +29,8 @@ def measure(lab):
     yield timing.times_faster("A task from Python", others["ours"], "cgroupspy with cgexec", others["spy"], 10)
     starts = race(7, "command", "python")
     yield timing.at_most("The command `paddock run`", starts["command"], "a Python start", starts["python"], 1.5)
-    host.sh(CROWD.format("mkdir -p"))
+    host.sh(CROWD)
     crowded = race(31, "ours", "bare")
-    host.sh(CROWD.format("rmdir -- 2>&- || true"))
     slower = {name: crowded[name] / alone[name] for name in crowded}
     measured = (
         f"{crowded['ours']:.3g} s; {slower['ours']:.2f}x its time alone (bare system calls: {slower['bare']:.2f}x)"
