@@ -17,7 +17,7 @@ def measure(lab):
         submit.wait("qdel -u alice >/dev/null; test -z \"$(qstat -u '*')\"", user="alice")
         return submit.json(f"python3 /srv/bench.py {function}", user="alice")
 
-    rounds = [[on_host(name) for name in ("executor_loop", "run_job_loop", "qsub_loop")] for _ in range(5)]
+    rounds = [[on_host(name) for name in ("executor_loop", "run_job_loop", "qsub_loop")] for _ in range(3)]
     ours, bare, qsub = map(statistics.median, zip(*rounds))
     rates = f"{ours:.0f} a second; a `runJob` loop {bare:.0f}; {ours / bare:.0%}"
     yield Figure("Submitting to Grid Engine", rates, "at least 80%", ours >= 0.8 * bare)

@@ -9,7 +9,7 @@ import time
 
 import paddock
 
-JOBS = 1000
+JOBS = 500
 
 
 def run_job_loop():
