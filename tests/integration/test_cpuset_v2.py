@@ -76,6 +76,7 @@ def test_a_reservation_survives_a_reload_and_a_process_may_linger(host, early_ta
     assert "Mended" not in host.sh("journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID paddock-cpuset)")
     host.sh("paddock cpuset release mine", user="alice")
     assert affinity(host, *pids) == ["2-5"] * 4
+    assert '"reservation": "mine"' not in host.sh("cat /run/paddock/tasks/*")
     host.sh(f"kill {early_task} {inside}; systemctl stop lingerer")
     host.wait('test -z "$(ls /run/paddock/tasks)"')
 

@@ -99,6 +99,13 @@ def test_a_resized_reservation_keeps_its_cores_and_others_stay():
     assert {name: each.cpus for name, each in new.holdings.items()} == {"system": {0}, "a": {1, 2, 3}, "b": {7}}
 
 
+def test_changed_requests_do_not_take_each_others_cores():
+    had = {"a": ids("14-15"), "b": ids("12-13")}
+    placed = placement.place(topology(2, 1, 8, 1), (), {"a": Want(4), "b": Want(3), "n": Want(1, numa_node=1)}, had)
+    assert all(had[name] < placed[name] for name in had)
+    assert len(frozenset().union(*placed.values())) == 8
+
+
 def test_a_declaration_goes_around_run_time_reservations():
     old = Ledger("batch", reservations={"live": Reservation(Want(1), ids("6-7"))})
     assert declare(old, SMALL, {"a": {"cores": 1}}).taken == ids("4-7")

@@ -15,6 +15,8 @@ from ..errors import PaddockError
 
 # Well below the usual limit of 1,024 descriptors.
 BATCH = 256
+# An owner can nest groups past the kernel's 4,096 bytes. This leaves room for a control file's name.
+MAX_PATH = 4000
 # The group of the idle process that keeps a scope for tasks alive on v2. It counts as nobody's process.
 KEEPER = "keeper"
 
@@ -31,7 +33,11 @@ def subtree(folder: str) -> Iterator[str]:
         with contextlib.suppress(FileNotFoundError):
             # A folder has two links, and one more for each child. Listing its files would cost far more.
             if os.stat(current).st_nlink > 2:
-                pending += [entry.path for entry in os.scandir(current) if entry.is_dir()]
+                pending += [
+                    entry.path
+                    for entry in os.scandir(current)
+                    if entry.is_dir() and len(os.fsencode(entry.path)) <= MAX_PATH
+                ]
             yield current
 
 
@@ -58,7 +64,8 @@ def send(folders: Sequence[str], number: int, only: Iterable[int] | None = None,
                     handles[pid] = os.pidfd_open(pid)
                     stack.callback(os.close, handles[pid])
             for pid in pids(*folders) & handles.keys():
-                with contextlib.suppress(ProcessLookupError):
+                # An owner cannot signal what sudo started, and must still reach the rest.
+                with contextlib.suppress(ProcessLookupError, PermissionError):
                     signal.pidfd_send_signal(handles[pid], number)
                 if wait:
                     ended = select.poll()

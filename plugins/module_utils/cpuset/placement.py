@@ -131,6 +131,13 @@ def _resize(nodes: list[dict[int, list[Core]]], count: int, had: Ids) -> list[Co
     return [core for _rank, core in ranked[:count]]
 
 
+def _kept(free: _Free, want: Want, had: Ids) -> Ids:
+    """Those of its former cores that a changed request still needs."""
+    nodes = (caches for node, caches in free.nodes.items() if want.numa_node in (None, node))
+    own = sorted(core for caches in nodes for cores in caches.values() for core in cores if core[0] in had)
+    return frozenset(cpu for core in own[-want.cores :] for cpu in core)
+
+
 def place(
     topology: Sequence[Cpu], taken: Collection[int], wants: Mapping[str, Want], had: Mapping[str, Ids] | None = None
 ) -> dict[str, Ids]:
@@ -153,6 +160,11 @@ def place(
     def urgency(name: str) -> tuple[object, ...]:
         return wants[name].numa_node is None, name != SYSTEM, name not in had, -wants[name].cores, name
 
+    kept = {name: _kept(free, wants[name], had[name]) for name in had.keys() - placed.keys()}
     for name in sorted(wants.keys() - placed.keys(), key=urgency):
+        if had:
+            # What the other changed requests keep is not on offer.
+            kept.pop(name, None)
+            free = _Free(topology, held.union(*placed.values(), *kept.values()))
         placed[name] = _choose(free, name, wants[name], had.get(name, frozenset()))
     return placed

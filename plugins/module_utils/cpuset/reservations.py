@@ -21,6 +21,10 @@ def enforce(hierarchy: Hierarchy, ledger: Ledger, outcome: Outcome) -> pools.Poo
     """Make the kernel show the ledger. The caller holds the lock."""
     divided = pools.divide(ledger, state.machine(hierarchy, ledger.parent))
     outcome.warnings += divided.problems
+    for lease in () if outcome.check else leases.read_all():
+        if lease.reservation not in (None, lease.name, *ledger.reservations):
+            # A task that outlives its reservation must not land in a later one of the same name.
+            leases.write(lease._replace(reservation=lease.name))
     (v2 if hierarchy.unified else v1).enforce(hierarchy, ledger, divided, outcome)
     return divided
 

@@ -138,10 +138,8 @@ class Task:
 
     def _stop(self, grace: float) -> None:
         self._last_moment = min(time.monotonic() + grace, self._last_moment or math.inf)
-        # A process that sudo started is not ours to signal. The final kill is root's.
-        with contextlib.suppress(PermissionError):
-            for number in (signal.SIGTERM, signal.SIGCONT):
-                members.send(self._folders, number)
+        for number in (signal.SIGTERM, signal.SIGCONT):
+            members.send(self._folders, number)
 
     def _watch(self) -> None:
         """Return when the first process has ended or, after a request to stop, when all have or the grace is over."""

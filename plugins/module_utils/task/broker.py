@@ -107,13 +107,15 @@ def serve(channel: socket.socket, caller: Caller) -> None:
 
 
 def sweep() -> list[str]:
-    """Remove the tasks whose runner has died, and say what was done."""
+    """Remove the tasks whose runner has died or given up, and say what was done."""
     names, said = leases.names(), []
     dead = {runner for runner in set(map(leases.runner_of, names)) if not leases.alive(runner)}
-    for name in (name for name in names if leases.runner_of(name) in dead and leases.exists(name)):
+    for name in (
+        name for name in names if (leases.runner_of(name) in dead or leases.abandoned(name)) and leases.exists(name)
+    ):
         try:
             group.destroy(group.recover(name), timeout=2)
-            said.append(f"Removed {name}, whose runner has died.")
+            said.append(f"Removed {name}, which its runner left behind.")
         except (PaddockError, OSError) as error:
             said.append(f"Cannot remove {name} yet: {error}")
     return said

@@ -17,6 +17,8 @@ SOCKET = f"{storage.RUNTIME}/broker.sock"
 MAX_MESSAGE = 65536
 # Long enough for a restart of the broker to go unnoticed.
 PATIENCE = 5
+# Long enough for a request to wait for the host lock while a playbook holds it.
+TIMEOUT = 120
 
 
 class Unreachable(PaddockError):
@@ -49,9 +51,10 @@ def connect(patience: float = PATIENCE) -> socket.socket:
     deadline = time.monotonic() + patience
     while True:
         channel = socket.socket(socket.AF_UNIX)
+        channel.settimeout(TIMEOUT)
         try:
             channel.connect(SOCKET)
-        except (FileNotFoundError, ConnectionError):
+        except (FileNotFoundError, ConnectionError, BlockingIOError):
             channel.close()
             if time.monotonic() >= deadline:
                 raise Unreachable from None
@@ -67,7 +70,7 @@ def ask(verb: str, patience: float = PATIENCE, **arguments: object) -> dict[str,
             channel.sendall(encode({"verb": verb, **arguments}), socket.MSG_NOSIGNAL)
         try:
             answer = receive(channel)
-        except ConnectionError:
+        except (ConnectionError, socket.timeout):
             raise Unreachable from None
     if "error" in answer:
         raise PaddockError(answer["error"])

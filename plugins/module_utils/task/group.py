@@ -184,6 +184,14 @@ def measure(real: str) -> dict[str, Any]:
 
 def destroy(lease: Lease, timeout: float = 30) -> dict[str, Any]:
     """Kill what is left, read the counters, then remove the group and free its cores."""
+    try:
+        return _destroy(lease, timeout)
+    except PaddockError:
+        leases.abandon(lease.name)
+        raise
+
+
+def _destroy(lease: Lease, timeout: float) -> dict[str, Any]:
     own = folders(lease.real)
     if members.pids(own[0]):
         members.kill(own, timeout)

@@ -91,5 +91,15 @@ def write(lease: Lease) -> None:
     storage.write(f"{FOLDER}/{lease.name}", storage.dump(lease._asdict(), FORMAT).encode())
 
 
+def abandon(name: str) -> None:
+    """Leave a task that could not be removed to the broker, although its runner lives."""
+    storage.write(f"{FOLDER}/{name}.ended", b"")
+
+
+def abandoned(name: str) -> bool:
+    return os.path.exists(f"{FOLDER}/{name}.ended")
+
+
 def remove(name: str) -> None:
+    storage.remove(f"{FOLDER}/{name}.ended")
     storage.remove(f"{FOLDER}/{name}")

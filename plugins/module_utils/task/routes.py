@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import signal
 from collections.abc import Mapping
@@ -32,22 +31,32 @@ class Direct:
             kernel.write(file, 0)
 
     def destroy(self) -> dict[str, Any]:
-        return group.destroy(self.lease)
+        try:
+            return group.destroy(self.lease)
+        except PaddockError:
+            # A process that hangs in the kernel outlives SIGKILL. The broker removes the group once it can.
+            return group.measure(self.lease.real)
 
 
 class Brokered:
     # Tasks that ended while the broker was down. It sweeps only after runners that die, and a worker lives long.
-    _owed: list[str] = []  # noqa: RUF012
+    _owed: set[str] = set()  # noqa: RUF012
 
     def __init__(self, options: Mapping[str, object]) -> None:
         from . import client  # Root does without it, and without the socket module.
 
         group.parse(options)
         self._client = client
+        # First, because those tasks may hold cores that count against max_cores.
+        for name in list(self._owed):
+            try:
+                client.ask("destroy", task=name)
+            except client.Unreachable:
+                raise
+            except PaddockError:
+                pass
+            self._owed.discard(name)
         self.lease = Lease(**client.ask("create", options=options)["lease"])
-        with contextlib.suppress(IndexError, PaddockError):
-            while True:
-                client.ask("destroy", task=self._owed.pop())
 
     def enter(self) -> None:
         self._client.ask("enter", task=self.lease.name)
@@ -57,10 +66,9 @@ class Brokered:
             return self._client.ask("destroy", task=self.lease.name)
         except PaddockError:
             # The broker is down, or the caller is no longer an owner. The report is due all the same.
-            self._owed.append(self.lease.name)
+            self._owed.add(self.lease.name)
         counted = group.measure(self.lease.real)
-        with contextlib.suppress(PermissionError):
-            members.send(group.folders(self.lease.real), signal.SIGKILL)
+        members.send(group.folders(self.lease.real), signal.SIGKILL)
         return counted
 
 
