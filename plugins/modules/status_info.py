@@ -34,12 +34,14 @@ from typing import Any
 
 from ..module_utils import entry
 from ..module_utils.outcome import Outcome
-from ..module_utils.status import host
 
 SPEC = {"argument_spec": {}, "supports_check_mode": True}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    # The controller imports this file for SPEC, once for each host, and needs none of the library.
+    from ..module_utils.status import host
+
     return {"status": host.describe()}
 
 
