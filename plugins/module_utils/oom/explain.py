@@ -22,6 +22,8 @@ WINDOW = 3.0
 ECHO = 0.1
 # A removed v1 group's last signal comes from a kernel worker, a little after rmdir.
 LINGER = 1.0
+# A startd answers slowly just when its host is short of memory.
+NAME_WAIT = 20.0
 
 
 @dataclass
@@ -329,9 +331,9 @@ class Explainer:
 
     def _complete(self, draft: Draft, now: float) -> bool:
         group = draft.group
-        if not group or now - draft.since > WINDOW:
+        if not group or now - draft.since > NAME_WAIT:
             return True
-        if draft.whole:
+        if draft.whole and now - draft.since < WINDOW:
             if self.tree.alive(group) and members.pids(self.tree.folder(group)):
                 return False
             for each in group.upward():
