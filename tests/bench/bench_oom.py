@@ -61,8 +61,13 @@ def measure(lab):
         "p99 at most half",
         p99(ours) <= p99(theirs) / 2,
     )
-    recorded = stage("record_latency")
-    yield Figure("Kernel kill to record", spread(recorded), "p99 under 25 ms", p99(recorded) < 25)
+    recorded, at_most = stage("record_latency")
+    yield Figure(
+        "Kernel kill to record",
+        f"{spread(recorded)}; with the kernel's reclaim and report, {spread(at_most)}",
+        "p99 under 25 ms",
+        p99(recorded) < 25,
+    )
     wins = stage("race")
     yield Figure("SIGTERM before the kernel acts", f"{wins} of 200", "at least 99%", wins >= 198)
     stage("grow")

@@ -56,6 +56,7 @@ def populate():
     def idle(number):
         if number % 3 == 0:
             with open("/var/tmp/cache", "rb", 0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # Read-ahead is reclaimed in big steps.
                 file.seek(number * 12 * MIB)
                 for _ in range(12 * 16):
                     file.read(MIB // 16)
@@ -63,8 +64,10 @@ def populate():
         if not os.fork():
             os.execv("/bin/sleep", ["sleep", "3600"])
 
-    for number in range(1000):
-        os.waitpid(fork(lambda n=number: idle(n), make(TASKS / f"idle{number}", 8 * MIB)), 0)
+    for first in range(0, 1000, 50):
+        numbers = range(first, first + 50)
+        for pid in [fork(lambda n=number: idle(n), make(TASKS / f"idle{number}", 8 * MIB)) for number in numbers]:
+            os.waitpid(pid, 0)
     current = "memory.current" if UNIFIED else "memory.usage_in_bytes"
     return sum(int((TASKS / f"idle{number}" / current).read_text()) > 7 * MIB for number in range(1000))
 
@@ -169,7 +172,7 @@ def poller_latency():
 
 
 def record_latency():
-    """From the victim's last sign of life, which is before the kill. Its group is removed at once."""
+    """From the victim's end, and from its last sign of life. The kill lies between. Its group is removed at once."""
     samples, shared = [], mmap.mmap(-1, 8)
 
     def overrun():
@@ -182,12 +185,13 @@ def record_latency():
     for index in range(100):
         folder, before = make(PLAIN / f"victim{index}", 8 * MIB), HISTORY.stat().st_size
         os.waitpid(fork(overrun, folder), 0)
+        ended = time.monotonic()
         folder.rmdir()
         (last,) = struct.unpack("d", shared)
         while HISTORY.stat().st_size == before and time.monotonic() < last + 5:
             time.sleep(0.0005)
-        samples.append(time.monotonic() - last)
-    return samples
+        samples.append((time.monotonic() - ended, time.monotonic() - last))
+    return list(zip(*samples))
 
 
 def race(ballast=400):

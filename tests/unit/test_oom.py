@@ -151,7 +151,7 @@ def test_a_release_raises_the_request_but_never_past_the_cap(request, suggested,
 
 
 def test_the_gauge_skips_quiet_groups_and_follows_a_growing_one(monkeypatch):
-    now, groups, looks = [0.0], [group(f"p/{number}") for number in range(1000)], []
+    now, groups, looks = [1.0], [group(f"p/{number}") for number in range(1000)], []
     used = dict.fromkeys(groups, 0)
     monkeypatch.setattr(gauge, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(gauge, "usage", SimpleNamespace(unreclaimable=lambda *_: used[groups[500]]))

@@ -1,8 +1,8 @@
 """Deciding which groups to measure, so that a quiet host costs one read a tick however many groups it has.
 
-The odometer adds up how far the unreclaimable memory of the policies' parents has moved, in either direction.
-A group cannot have grown by much more than that. So one with room for N bytes is left alone until the
-odometer has gone N/2 further, and only one that is closing in on a threshold is measured at every tick.
+A group that is new, or closing in on a threshold, is followed: it is measured at every tick. The odometer adds up the
+growth of the policies' parents that those groups do not explain. No other group can have grown by much more, so one
+with room for N bytes is left alone until the odometer has gone N/2 further.
 """
 
 from __future__ import annotations
@@ -18,11 +18,15 @@ from .tree import Group, Tree
 
 # Bytes a second. No parent is assumed to grow faster.
 TOP_SPEED = 4096 * MIB
-TICK, SHORTEST_TICK, LONGEST_TICK = 0.03, 0.002, 0.25
+TICK, SHORTEST_TICK, LONGEST_TICK = 0.04, 0.002, 0.25
 # The most time that one tick spends on groups that are merely due.
 SLICE = 0.005
 # One group's growth can hide behind another's shrinking, so all are measured in turn, at this many a second.
-ROUND_RATE = 60
+ROUND_RATE = 30
+# A group is followed from this many seconds before its threshold, until it has not been so near for FOLLOW_FOR.
+NEAR, FOLLOW_FOR, MAX_NEW = 5, 1, 64
+# The kernel updates its statistics in batches, so a parent and its children disagree by a little.
+NOISE = 2 * MIB
 
 
 class Gauge:
@@ -32,11 +36,11 @@ class Gauge:
         self._tree, self._look = tree, look
         given = set(parents)
         self._levels = {real: 0 for real in given if not given.intersection(paths.lineage(real)[:-1])}
-        self._odometer = 0.0
+        self._odometer = self._unexplained = 0.0
         self._heap: list[tuple[float, int, Group]] = []
         # For each group: the number of its valid entry in the heap, its room, and when that was measured.
         self._known: dict[Group, tuple[int, float, float]] = {}
-        self._closing: set[Group] = set()
+        self._followed_until: dict[Group, float] = {}
         self._round: list[Group] = []
         self._numbers = itertools.count()
         self._round_at = self._tick_at = 0.0
@@ -44,16 +48,18 @@ class Gauge:
     def add(self, group: Group) -> None:
         """Measure a group at the next tick."""
         self._plan(group, 0, 0)
+        if len(self._followed_until) < MAX_NEW:
+            self._followed_until[group] = time.monotonic() + FOLLOW_FOR
         self._tick_at = min(self._tick_at, time.monotonic() + TICK)
 
     def remove(self, group: Group) -> None:
         self._known.pop(group, None)
-        self._closing.discard(group)
+        self._followed_until.pop(group, None)
 
     def _plan(self, group: Group, room: float, now: float) -> None:
         number = next(self._numbers)
         self._known[group] = (number, room, now)
-        heapq.heappush(self._heap, (self._odometer + room / 2, number, group))
+        heapq.heappush(self._heap, (self._odometer + (max(room, MIB) / 2 if now else 0), number, group))
 
     def _measure(self, group: Group) -> float:
         """Return the seconds that the group needs to reach its threshold, at its present pace."""
@@ -62,14 +68,18 @@ class Gauge:
         if room is None:
             self.remove(group)
             return LONGEST_TICK
-        pace = (before - room) / max(now - then, 1e-6)
-        left = room / pace if pace > 0 and room > 0 else float("inf")
-        # The kernel updates its statistics in batches, so one still reading does not mean that growth has ended.
-        if group in self._closing and left > 1 and now - then < 0.1:
-            return room / TOP_SPEED + 4 * SHORTEST_TICK
-        (self._closing.add if left < 1 else self._closing.discard)(group)
-        self._plan(group, max(room, MIB), now)
-        return left
+        grown = before - room if then else 0
+        # The growth of a group below this one would be counted twice.
+        if group in self._followed_until and (group.holder or not group.children):
+            self._unexplained -= grown
+        left = room * (now - then) / grown if grown > 0 and room > 0 else float("inf")
+        if left < NEAR:
+            self._followed_until[group] = now + FOLLOW_FOR
+        elif self._followed_until.get(group, now) < now:
+            del self._followed_until[group]
+        self._plan(group, room, now)
+        # One still reading does not mean that its growth has ended.
+        return min(left, max(room, 0) / TOP_SPEED * 2 + 5 * SHORTEST_TICK) if group in self._followed_until else left
 
     def step(self) -> float | None:
         """Return the seconds after which to call again."""
@@ -83,10 +93,12 @@ class Gauge:
         return max(self._tick_at - time.monotonic(), 0)
 
     def _tick(self, now: float) -> float:
-        soonest = min(map(self._measure, list(self._closing)), default=float("inf"))
+        soonest = min(map(self._measure, list(self._followed_until)), default=float("inf"))
         for real, before in self._levels.items():
             self._levels[real] = usage.unreclaimable(self._tree.hierarchy, real) if real in self._tree.groups else 0
-            self._odometer += abs(self._levels[real] - before)
+            self._unexplained += self._levels[real] - before
+        self._odometer += max(self._unexplained, 0)
+        self._unexplained = min(max(self._unexplained, -NOISE), 0)
         if now >= self._round_at and not self._round:
             self._round_at = now + max(len(self._known) / ROUND_RATE, LONGEST_TICK)
             self._round = list(self._known)
@@ -95,7 +107,7 @@ class Gauge:
         for group in self._due():
             soonest = min(soonest, self._measure(group))
             if time.monotonic() > deadline:
-                return min(2 * SLICE, max(soonest / 2, SHORTEST_TICK))
+                return min(SLICE, max(soonest / 2, SHORTEST_TICK))
         ahead = (self._heap[0][0] - self._odometer) / TOP_SPEED if self._heap else LONGEST_TICK
         return min(max(ahead, TICK), LONGEST_TICK, max(soonest / 2, SHORTEST_TICK))
 
