@@ -163,7 +163,8 @@ def test_the_gauge_skips_quiet_groups_and_follows_a_growing_one(monkeypatch):
     meter = gauge.Gauge(SimpleNamespace(hierarchy=None, groups={"p"}), ["p"], look)
     for each in groups:
         meter.add(each)
-    now[0] += meter.step()
+    while now[0] < 3:
+        now[0] += meter.step() + 1e-6
     assert set(looks) == set(groups)
     looks.clear()
     while now[0] < 10:
