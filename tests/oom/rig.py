@@ -54,22 +54,17 @@ def populate():
         file.truncate(12 * 1000 * MIB)
 
     def idle(number):
-        if number % 3 == 0:
-            with open("/var/tmp/cache", "rb", 0) as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # Read-ahead is reclaimed in big steps.
-                file.seek(number * 12 * MIB)
-                for _ in range(12 * 16):
-                    file.read(MIB // 16)
         os.closerange(0, 3)
-        if not os.fork():
-            os.execv("/bin/sleep", ["sleep", "3600"])
+        # A shell has next to no memory of its own to give back when the reading is done.
+        read = f"dd if=/var/tmp/cache of=/dev/null bs=64k skip={number * 192} count=192 status=none"
+        os.execv("/bin/sh", ["sh", "-c", f"sleep 3600 & {read if number % 3 == 0 else ':'}"])
 
     for first in range(0, 1000, 50):
         numbers = range(first, first + 50)
         for pid in [fork(lambda n=number: idle(n), make(TASKS / f"idle{number}", 8 * MIB)) for number in numbers]:
             os.waitpid(pid, 0)
     current = "memory.current" if UNIFIED else "memory.usage_in_bytes"
-    return sum(int((TASKS / f"idle{number}" / current).read_text()) > 7 * MIB for number in range(1000))
+    return sum(int((TASKS / f"idle{number}" / current).read_text()) > 6 * MIB for number in range(1000))
 
 
 def grow():
@@ -153,7 +148,8 @@ def latencies(number, count):
         folder = make(TASKS / f"hog{number}-{index}", limit)
         os.waitpid(fork(lambda f=folder, n=limit: hog(f, shared, number, n * 0.93), folder), 0)
         crossed, signalled = struct.unpack("dd", shared)
-        samples.append(signalled - crossed if signalled else 30)
+        # The hog reckons its group's size to about a step, so the signal can come just before its own note.
+        samples.append(signalled - (crossed or signalled) if signalled else 30)
         shared[:] = bytes(16)
         folder.rmdir()
     return samples
