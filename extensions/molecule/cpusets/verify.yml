@@ -7,12 +7,12 @@
       ansible.builtin.command:
         cmd: paddock run {{ item }} -- sed -n "s/^Cpus_allowed_list:.//p" /proc/self/status
       loop: [--reservation=cache, --parent=batch/shared]
-      register: tasks
+      register: answers
       changed_when: false
 
     - name: Compare them
       vars:
-        pools: "{{ tasks.results | map(attribute='stdout') | map('paddock.batch.cpulist_ids') | list }}"
+        pools: "{{ answers.results | map(attribute='stdout') | map('paddock.batch.cpulist_ids') | list }}"
       ansible.builtin.assert:
         that:
           - pools[0] | length > 0
