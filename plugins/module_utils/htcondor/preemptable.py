@@ -5,6 +5,6 @@ from __future__ import annotations
 ATTRIBUTE = "isPreemptable"
 # For a startd's policy.
 JOB = f"(TARGET.{ATTRIBUTE} =?= true)"
-# For a query of slot ads, which have the attribute only under KNOBS.
-SLOT = f"(MY.{ATTRIBUTE} =?= true)"
+# For a query of slot ads, which have the attribute only under KNOBS. There, MY is the query.
+SLOT = f"({ATTRIBUTE} =?= true)"
 KNOBS = {"STARTD_JOB_ATTRS": f"$(STARTD_JOB_ATTRS) {ATTRIBUTE}"}
