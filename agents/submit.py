@@ -44,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
     add("--array", metavar="N", help="run N tasks, with PADDOCK_INDEX from 1 to N")
     add("--engine", help=f"{', '.join(native.ENGINES)}; by default the host's")
     add("--gpu-resource", metavar="NAME", help="Grid Engine's consumable for GPUs")
-    add("--wait", action="store_true", help="wait, and exit as the job did; an interrupt cancels the job")
+    add("--wait", action="store_true", help="wait, and exit as the job did; an interrupt or a hang-up cancels the job")
     add("--json", action="store_true", help="print JSON")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return main
@@ -77,10 +77,11 @@ def main(argv: list[str]) -> int:
     with Executor(args.engine, gpu_resource=args.gpu_resource, patience="10m" if args.wait else "30s") as executor:
         futures = executor.submit_array(job, args.array) if args.array else [executor.submit(job)]
         job_ids = [future.job_id() for future in futures]
-        if not args.json:
-            print("\n".join(job_ids), flush=True)
+        # Once detached, the jobs outlive a failure to print.
         if not args.wait:
             executor.detach()
+        if not args.json:
+            print("\n".join(job_ids), flush=True)
     results = [future.outcome for future in futures if future.outcome and args.wait]
     if args.json:
         jobs = [dataclasses.asdict(result) for result in results] or [{"id": job_id} for job_id in job_ids]

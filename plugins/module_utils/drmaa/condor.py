@@ -25,24 +25,29 @@ STATES = {1: "queued", 5: "held", 2: "running", 6: "running", 7: "running"}
 # Hold codes: asked for by a user, and submitted on hold. Any other hold ends the job.
 ASKED_FOR = (1, 15)
 HOLD_CAUSES = {34: "memory", 46: "walltime", 47: "walltime", **dict.fromkeys((6, 7, 8, 13, 14), "not_started")}
-SCHEDD_DOWN = re.compile(r"connect|locate|find address|communicat|fetch ads|performing action", re.IGNORECASE)
+SCHEDD_DOWN = re.compile(r"(failed|unable) to (connect|locate|fetch ads)|find address|performing action", re.IGNORECASE)
 FAILED_DEPENDENCY = "A job that it depends on did not succeed"
 # HTCondor has no dependencies outside DAGMan. A job with some matches no slot until this script, which
 # the schedd runs, has seen them all succeed. It outlives the submitter and restarts of the schedd.
 GATE = f"""
 job=$1; shift
 queued() {{ until found=$(condor_q "$1" -af ClusterId); do sleep 5; done; [ -n "$found" ]; }}
-for before; do
-    pause=1
-    while queued "$before"; do
+pause=1
+while [ $# -gt 0 ]; do
+    left=
+    for before; do
+        if queued "$before"; then left="$left $before"; continue; fi
+        case $before in *.*) limit="-limit 1";; *) limit=;; esac
+        until ends=$(condor_history "$before" $limit -af 'JobStatus == 4 && ExitCode =?= 0'); do sleep 5; done
+        case $ends in ""|*false*)
+            while queued $job; do condor_rm -reason "{FAILED_DEPENDENCY}" $job && break; sleep 5; done; exit 0;;
+        esac
+    done
+    set -- $left
+    if [ $# -gt 0 ]; then
         queued $job || exit 0
         sleep $pause; [ $pause -lt 10 ] && pause=$((pause + 1))
-    done
-    case $before in *.*) limit="-limit 1";; *) limit=;; esac
-    until ends=$(condor_history "$before" $limit -af 'JobStatus == 4 && ExitCode =?= 0'); do sleep 5; done
-    case $ends in ""|*false*)
-        while queued $job; do condor_rm -reason "{FAILED_DEPENDENCY}" $job && break; sleep 5; done; exit 0;;
-    esac
+    fi
 done
 while queued $job; do condor_qedit $job PaddockReady true && break; sleep 5; done
 """

@@ -66,7 +66,9 @@ def _point_at_master(wanted: Declaration, shared: bool, plan: wiring.Plan) -> No
     current = _read(path).strip().lower()
     # After a failover the file names a shadow master, and rightly so.
     standbys = _read(f"{wanted.common}/shadow_masters").lower().split()
-    if not wanted.master or current.partition(".")[0] == wanted.master or current in (wanted.master, *standbys):
+    if not wanted.master or current.partition(".")[0] == wanted.master:
+        return
+    if current in (wanted.master, wanted.master.partition(".")[0], *standbys):
         return
     if shared or os.geteuid():
         plan.not_wired.append(f"the master: {path} names {current or 'none'}, and is not ours to change")
@@ -205,7 +207,15 @@ def _wire(
         outcome.warnings.append(f"Restart these services to give them the DRMAA variables: {', '.join(pending)}.")
 
     subjects, status = _subjects(wanted, plan, place, params["python"] or None, outcome), os.stat(path)
-    tried = (new, subjects, status.st_size, status.st_mtime)
+    # Not the subjects: the fallback user differs from one administrator to the next.
+    tried = (
+        new,
+        wanted.users,
+        [each.service for each in subjects],
+        params["python"] or None,
+        status.st_size,
+        status.st_mtime,
+    )
     digest = hashlib.sha256(repr(tried).encode()).hexdigest()[:16]
     owed = trial.changed or old.get("proved") != digest
     if prove == "always" or (owed and prove == "changed"):

@@ -97,11 +97,13 @@ class Scheduler:
     def __enter__(self: T) -> T:
         return self
 
-    def __exit__(self, kind: object, *error: object) -> None:
-        self.shutdown(cancel_futures=kind is not None)
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        normal = error is None or (isinstance(error, SystemExit) and not error.code)
+        self.shutdown(cancel_futures=not normal)
 
     def _at_exit(self) -> None:
-        self.shutdown(cancel_futures=hasattr(sys, "last_value"))
+        # At a prompt, last_value stays set after any typing error.
+        self.shutdown(cancel_futures=hasattr(sys, "last_value") and not hasattr(sys, "ps1"))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more jobs. Cancel those that are left if asked to, or if the wait is interrupted."""
