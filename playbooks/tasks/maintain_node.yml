@@ -38,6 +38,10 @@
     - name: Run the site's tasks
       when: ansible_facts.paddock_maintain.next == 'tasks'
       block:
+        - name: Confirm that the node is still closed, empty and ours before the tasks
+          paddock.batch.htcondor_maintain:
+            step: advance
+
         - name: Include the site's tasks
           ansible.builtin.include_tasks: "{{ paddock_survey.tasks }}"
 
@@ -52,6 +56,10 @@
     - name: Reboot
       when: ansible_facts.paddock_maintain.next == 'reboot'
       block:
+        - name: Confirm that the node is still closed, empty and ours before the reboot
+          paddock.batch.htcondor_maintain:
+            step: advance
+
         - name: Reboot the node
           ansible.builtin.reboot:
             msg: Paddock maintenance

@@ -31,7 +31,7 @@ class ActionModule(BundleAction):
         request["run"] = maintain.run_id(os.getppid())
         if args.get("step") == "survey":
             self._check_tasks(request["tasks"])
-            coordinator = self._coordinator(request["coordinator"], task_vars["groups"])
+            coordinator = self._coordinator(request["coordinator"], task_vars["groups"], request["order"]["name"])
         elif args.get("step") == "plan":
             request["wave"] = task_vars.get("paddock_plan", {}).get("wave", 0) + 1
             request["last"] = request["wave"] > MAX_WAVES
@@ -41,7 +41,7 @@ class ActionModule(BundleAction):
         else:
             node = request["node"] = task_vars["ansible_facts"][FACT]["node"]
             request["ticket"] = task_vars["paddock_plan"]["advance"][task_vars["inventory_hostname"]]
-            request["abandoned"] = node["claim"] if maintain.has_ended(node["claim"], request["run"]) else ""
+            request["alive"] = {node["claim"]: maintain.is_alive(node["claim"], request["run"])}
         result = self.execute("paddock.batch.htcondor_maintain", {**args, "request": request}, task_vars)
         if "node" in result:
             # A fact, unlike a registered result, outlasts the tasks that a host skips.
@@ -63,7 +63,10 @@ class ActionModule(BundleAction):
             raise values.invalid("maintain_tasks", path, "is not a list of tasks. It has no `hosts` and no `tasks`.")
 
     @staticmethod
-    def _coordinator(given: object, groups: dict[str, list[str]]) -> str:
+    def _coordinator(given: object, groups: dict[str, list[str]], roll: str) -> str:
+        if given is None and roll and not groups.get("htcondor_manager"):
+            # A node that the roll breaks would take the ledger with it.
+            raise PaddockError("The inventory has no htcondor_manager. Add the manager, or set maintain_coordinator.")
         if given is None:
             return min(groups.get("htcondor_manager") or groups["htcondor_execute"])
         if str(given).strip() not in groups["all"]:

@@ -88,6 +88,8 @@ def run_id(pid: int) -> str:
     return f"{pid}@{socket.gethostname()} {space} {fields[19]}"
 
 
-def has_ended(other: str, own: str) -> bool:
-    """Only a run of the same user on the same controller can be seen to have ended."""
-    return other.split()[1:2] == own.split()[1:2] != [UNKNOWN] and run_id(int(other.partition("@")[0])) != other
+def is_alive(other: str, own: str) -> bool | None:
+    """None unless the other run is the same user's on the same controller."""
+    if other.split()[1:2] == own.split()[1:2] != [UNKNOWN]:
+        return run_id(int(other.partition("@")[0])) == other
+    return None

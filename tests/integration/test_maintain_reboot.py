@@ -16,6 +16,7 @@ def test_a_node_stays_closed_over_its_reboot_and_then_runs_jobs(vm, tmp_path):
     groups = tmp_path / "groups.json"
     groups.write_text(json.dumps({"htcondor_execute": {"hosts": {vm.name: None}}}))
     roll = {"maintain_name": "kernel", "maintain_reboot": True, "maintain_checks": {"closed": STILL_CLOSED}}
+    roll["maintain_coordinator"] = vm.name
     vm.role("htcondor", pool.ALONE)
     try:
         boot = vm.sh(BOOT)

@@ -49,6 +49,7 @@ def test_the_default_takes_one_node_of_a_small_pool_and_the_emptiest_first():
     nodes = pool(8, 8, 8, jobs=2) | {"n1": Node("n1", 8, "reboot")}
     assert plan({}, nodes, [], Limit(), "t").advance == ["n1"]
     assert len(plan({}, pool(*[8] * 30), [], Limit(), "t").advance) == 3
+    assert plan({}, nodes, [Node("offline", 8, idle=True)], Limit(), "t").advance == []
     assert plan({}, nodes, [], Limit(), "t", last=True).ledger == {}
 
 
@@ -97,8 +98,8 @@ def test_bad_variables(given, message):
 
 def test_only_a_run_on_this_controller_is_seen_to_end():
     own = maintain.run_id(os.getpid())
-    assert maintain.has_ended(own + "0", own)
-    assert not any(maintain.has_ended(other, own) for other in (own, "", "7@far elsewhere 1"))
+    others = (own, own + "0", "", "7@far elsewhere 1")
+    assert [maintain.is_alive(other, own) for other in others] == [True, False, None, None]
 
 
 def test_slots_that_are_not_as_declared():

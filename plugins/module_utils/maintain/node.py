@@ -43,6 +43,7 @@ class Record:
     ticket: str = ""
     order: dict[str, Any] = field(default_factory=dict)
     done: list[str] = field(default_factory=list)
+    checks: dict[str, Any] = field(default_factory=dict)
     failure: str = ""
     cores: int = 0
     resources: dict[str, float] = field(default_factory=dict)
@@ -172,6 +173,11 @@ class Visit:
         self.update(**asdict(Record(ticket=self.record.ticket, rolls=self.record.rolls, cores=self.record.cores)))
         return ""
 
+    def _claim_holds(self) -> bool:
+        """The lease decides only where the controller cannot see whether the other run lives."""
+        alive = self.request["alive"].get(self.record.claim)
+        return time.time() - self.record.claimed < self.request["lease"] if alive is None else alive
+
     def _take_over(self) -> None:
         """Note the step that has ended, and what this run wants of the node."""
         request, record = self.request, self.record
@@ -183,15 +189,14 @@ class Visit:
             if request["finished"] == "reboot":
                 raise PaddockError("it did not reboot")
             done.append(request["finished"])
-        elif record.claim not in ("", request["run"], request["abandoned"]) and (
-            time.time() - record.claimed < request["lease"]
-        ):
+        elif record.claim not in ("", request["run"]) and self._claim_holds():
             raise Waiting(f"the run {record.claim.partition(' ')[0]}, which is at the step {record.step}")
         if record.phase != "returning" and request["cancel"]:
             order, done = {}, []
         elif record.phase != "returning" and asked["name"] not in record.rolls:
             order = asked if order.get("name", "") in ("", asked["name"]) else order
-        self.update(ticket=request["ticket"], order=order, done=done, claim="", boot="", failure="")
+        checks = {**record.checks, **(request["checks"] or {})}
+        self.update(ticket=request["ticket"], order=order, done=done, checks=checks, claim="", boot="", failure="")
 
     def _whole(self, view: View) -> bool:
         """Whether every daemon restarts, and not only the startd."""
@@ -242,7 +247,7 @@ class Visit:
         self.outcome.change("HTCondor", "", "restarted")
         if owed := restart.pending(view, daemons.running()):
             raise PaddockError(f"a restart did not bring {owed}")
-        checks = health.parse(self.request["checks"], "maintain_checks")
+        checks = health.parse(self.record.checks, "maintain_checks")
         fitness.require(view, checks, self.record.resources, self.request["timeout"])
 
 

@@ -133,7 +133,7 @@ def plan(
     for host in sorted(needy, key=lambda host: (not nodes[host].idle, nodes[host].jobs, host)):
         node = nodes[host]
         cost = 0 if node.machine in gone else node.cores
-        fits = out + cost <= allowed or (limit == Limit() and not book)
+        fits = out + cost <= allowed or (limit == Limit() and not book and not (cost and out))
         if node.note or node.visited or failures or last:
             waiting[host] = node.note or ("the roll to go on" if failures else "the next run")
         elif fits or (not cost and sum(entry.cores for entry in book.values()) + node.cores <= allowed):
@@ -141,6 +141,6 @@ def plan(
             advance.append(host)
             out += cost
         else:
-            waiting[host] = "its turn"
+            waiting[host] = "its turn" if book or not out else "offline or drained nodes, which use up maintain_max_out"
             too_large += [host] * (node.cores > allowed and limit != Limit())
     return Plan(book, advance, failures, waiting, too_large, out, allowed, total)
