@@ -158,13 +158,19 @@ class Session:
                 raise
             # Grid Engine has status 0 for a job whose end it missed, which must not pass for a success.
             if not self._number("wifaborted", status):
-                return self.recover(text.value.decode()) or JobResult(text.value.decode(), cause="unavailable")
+                return self._missed(text.value.decode())
         killed_by = self._text("wtermsig", status) if self._number("wifsignaled", status) else ""
         exited = self._number("wifexited", status) and not self._number("wifaborted", status)
         exit_code = self._number("wexitstatus", status) if exited else None
         if exit_code == 0 and self.engine == "slurm" and self._failed(text.value.decode()):
             exit_code = None
         return template.result(text.value.decode(), exit_code, killed_by, self._usage(usage))
+
+    def _missed(self, job_id: str) -> JobResult | None:
+        """While it reconnects, the library also gives up on jobs that go on. The periodic check ends those."""
+        if next(self.states([job_id])) != "gone":
+            return None
+        return self.recover(job_id) or JobResult(job_id, cause="unavailable")
 
     def _failed(self, job_id: str) -> bool:
         """slurm-drmaa gives exit code 0 for a job that was cancelled before it ran, or that Slurm has forgotten."""
