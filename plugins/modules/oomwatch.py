@@ -60,6 +60,7 @@ options:
     description:
       - On an access point, release jobs that were held for memory, with C(factor) (2) times their request, up
         to C(max_memory) and at most C(count) (3) times.
+        The watcher's own holds first wait for C(delay) (45s), which should exceed the grace.
     type: raw
 """
 

@@ -133,7 +133,7 @@ def test_a_group_that_only_looks_like_a_slot_is_unknown_and_left_alone(host, bef
 
 
 def test_a_kernel_oom_names_the_job_and_a_release_doubles_its_request_up_to_the_count(host):
-    host.sh("condor_rm -constraint 'JobStatus == 5'")
+    host.run("condor_rm -constraint 'JobStatus == 5'")
     variables = yaml.safe_load(example("oomwatch.md", "release"))
     variables["oomwatch_release"]["count"] = 1
     host.role("oomwatch", variables)

@@ -129,7 +129,10 @@ class Enforcer:
         rule = victims.rule(self._config, group)
         if not rule or rule[0].decide(rule[1], self._used(group), group in self.episodes)[0] != kind:
             return False
-        return self._populated(group) and not victims.spared(self.tree, self._config, group)
+        return self._populated(group) and not self._spared(group)
+
+    def _spared(self, group: Group) -> bool:
+        return victims.spared(self.tree, self._config, group)
 
     def _populated(self, group: Group) -> bool:
         return bool(members.pids(self.tree.folder(group))) and self.tree.alive(group)
@@ -189,7 +192,7 @@ class Enforcer:
         # Those who were asked have left, and others now use the group.
         left = not group.job and not over and pids.isdisjoint(episode.pids)
         calm = episode.dry_run and not over and not group.job
-        if not (rule and pids and self.tree.alive(group)) or left or calm:
+        if not (rule and pids and self.tree.alive(group)) or left or calm or self._spared(group):
             del self.episodes[group]
             self.changed = True
             self._touched(group, "")
@@ -251,6 +254,14 @@ class Enforcer:
 
     def step(self) -> float | None:
         """Return the seconds after which to call again."""
+        try:
+            return self._step()
+        finally:
+            # Trouble with one group must not keep the others' holds from the startd.
+            live = ((group.job, episode) for group, episode in self.episodes.items() if not episode.dry_run)
+            self._startd.order([(job, episode.reason, episode.stage == "hard") for job, episode in live if job])
+
+    def _step(self) -> float | None:
         waits, now = [self._gauge.step()], time.monotonic()
         if self._jobs and (policy := self._config.job_policy):
             if now >= self._relieve_at:
@@ -262,6 +273,4 @@ class Enforcer:
                     self._follow_up(group, episode, now)
                 self._check_at = now + CHECK_EVERY + 10 * (time.monotonic() - now)
             waits.append(self._check_at - now)
-        live = ((group.job, episode) for group, episode in self.episodes.items() if not episode.dry_run)
-        self._startd.order([(job, episode.reason, episode.stage == "hard") for job, episode in live if job])
         return min((wait for wait in waits if wait is not None), default=None)

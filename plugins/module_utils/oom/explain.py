@@ -234,7 +234,7 @@ class Explainer:
                 self._draft(group, 1 + (count - len(candidates)) * (group is candidates[0]))
         else:
             name = f"{parent.name}/?"
-            self._draft(Group(parent.real, name, parent, 0, True, gone=True, holder=parent.holder), count)
+            self._draft(Group(f"{parent.real}/?", name, parent, 0, True, gone=True, holder=parent.holder), count)
 
     def _unexplained(self, group: Group) -> bool:
         tally = self._tallies[group]

@@ -61,6 +61,7 @@ class Release:
     max_memory: int
     factor: float = 2
     count: int = 3
+    delay: float = 45
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ def _groups(value: object, name: str, patterns: bool = False) -> tuple[str, ...]
 
 
 def _release(value: object, name: str) -> Release | None:
-    given = values.options(value, name, ("max_memory", "factor", "count"))
+    given = values.options(value, name, ("max_memory", "factor", "count", "delay"))
     if not given:
         return None
     if "max_memory" not in given:
@@ -180,6 +181,7 @@ def _release(value: object, name: str) -> Release | None:
         cap,
         values.number(given.get("factor", Release.factor), f"{name}: factor", 1.01, 16),
         values.integer(given.get("count", Release.count), f"{name}: count", 1, 100),
+        values.duration(given["delay"], f"{name}: delay") if "delay" in given else Release.delay,
     )
 
 

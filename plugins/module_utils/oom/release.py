@@ -37,7 +37,11 @@ def larger(request: int, reason: str, policy: Release) -> int:
 def release_held(policy: Release) -> list[str]:
     """Return a line for each job that was released."""
     due = f"({COUNT} ?: 0) < {policy.count} && RequestMemory < {policy.max_memory // MIB}"
-    constraint = f"{HELD} && ({HANDLED} =?= EnteredCurrentStatus || ({due}))"
+    # A job that the startd holds may run on until its grace is over, and must not get a second copy.
+    ended = f"(HoldReasonCode == 34 || time() - EnteredCurrentStatus >= {int(policy.delay)})"
+    # An owner can set these, and rows that cannot be read would fill every batch.
+    readable = " && ".join(f"{column} >= 0" for column in COLUMNS)
+    constraint = f"{HELD} && {ended} && {readable} && ({HANDLED} =?= EnteredCurrentStatus || ({due}))"
     argv = ["condor_q", "-allusers", "-limit", str(BATCH), "-constraint", constraint, "-af:V", *COLUMNS, "HoldReason"]
     released, failures = [], []
     for line in command.run(argv, timeout=TIMEOUT).stdout.split("\n"):

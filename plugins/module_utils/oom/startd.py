@@ -122,7 +122,7 @@ class Startd:
             if isinstance(answer, Exception):
                 self._failed(answer)
                 # Orders that name a finished run do no harm, so a startd that is down is not pursued for them.
-                self._published = self._idle if wanted == self._idle else self._published
+                self._published = self._idle if wanted == self._idle and self._published else self._published
                 self._name(groups, {})
             else:
                 self._published = wanted

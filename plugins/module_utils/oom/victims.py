@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -40,7 +41,10 @@ def spared(tree: Tree, config: Config, group: Group) -> bool:
         return True
     if paths.within(tree.hierarchy.group_of("self") or "", group.real):
         return True
-    if not members.pids(*map(tree.folder, group.children.values())):
+    # Among slices, a group's own services are folders below it.
+    own = [name for name in group.children if name.endswith(".service") and name != "condor.service"]
+    others = [child for name, child in group.children.items() if not (tree.hierarchy.slices and name in own)]
+    if not members.pids(*map(tree.folder, others)):
         return False
     # A declared group's limit is a budget that the groups in it share. Only those are victims.
     try:
@@ -77,5 +81,7 @@ def offer_to_kernel(folder: str) -> None:
 def kill(hierarchy: Hierarchy, real: str) -> None:
     """One pass, safe against forks and pid reuse. The caller comes back until the group is empty."""
     folders = dict.fromkeys(hierarchy.folder(real, controller) for controller in ("memory", "freezer"))
+    # kill() gives up before its first signal if listing the group takes longer than its time limit.
+    members.send([hierarchy.folder(real)], signal.SIGKILL)
     with contextlib.suppress(PaddockError):
         members.kill(list(filter(os.path.isdir, folders)), timeout=0.002)
