@@ -62,7 +62,10 @@ groups:
           summary: "The defrag agent on {{ $labels.instance }} does not read the pool. See journalctl -u paddock-defrag."
 
       - alert: PaddockDefragHalted
-        expr: paddock_defrag_halted == 1 and paddock_defrag_waiting_jobs > 0
+        # A second manager's agent stands by, and counts as halted, while the first one works.
+        expr: >-
+          paddock_defrag_halted == 1 and paddock_defrag_waiting_jobs > 0 and paddock_defrag_observe_only == 0
+          unless on (job) paddock_defrag_halted == 0
         for: 2h
         labels: {severity: warning}
         annotations:

@@ -38,6 +38,7 @@ def status(**parts):
         "memory_bytes": 512 * G,
         "cgroup_mode": "v2",
         "daemons": ["master", "startd"],
+        "daemons_down": [],
         "schedd": None,
         "submit": None,
         "errors": {},

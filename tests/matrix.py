@@ -9,7 +9,10 @@ from tests.lab.shell import CHECKOUT, run, say
 IN_CONTAINERS = ("-m", "not vm")
 POOL = ("tests/integration", "-k", "htcondor or oom or defrag or maintain or adoption", *IN_CONTAINERS)
 # Debian 11 has no HTCondor.
-HOST_CODE = ("tests/integration/test_cgroup_v1.py", "tests/integration/test_imports.py")
+HOST_CODE = (
+    *(f"tests/integration/test_{name}.py" for name in ("cgroup_v1", "imports", "oomwatch")),
+    "tests/integration/test_cpuset_v1.py::test_alone_and_without_systemd",
+)
 COLLECTION = ("tests/project/test_molecule.py", "tests/integration/test_cgroup_v1.py", "tests/integration/test_site.py")
 
 # Each case: the lab's Debian suite, the controller's ansible-core (None is that of .venv), and the tests.

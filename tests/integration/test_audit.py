@@ -169,3 +169,8 @@ def test_an_empty_inventory_and_a_folder_that_cannot_be_made_fail(farm, tmp_path
     variables = {"audit_dir": str(tmp_path / "hosts.ini/audit")}
     play = farm.playbook("paddock.batch.audit", variables, extra=["--limit=cm", "--tags=cgroups"], fails=True)
     assert "Cannot write the audit's report" in play.output
+
+
+def test_a_dead_htcondor_needs_attention(farm):
+    farm["cm"].sh("systemctl stop condor")
+    assert farm["cm"].module("status_info")["status"]["daemons_down"] == ["master", "schedd", "collector", "negotiator"]

@@ -8,7 +8,7 @@ import yaml
 
 from tests import docs
 from tests.lab import pool, prerequisites
-from tests.lab.shell import CHECKOUT, lock, run
+from tests.lab.shell import CHECKOUT, run
 
 ALERTS = CHECKOUT / "monitoring/alerts.yml"
 RULES = {rule["alert"]: rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]}
@@ -42,18 +42,21 @@ HARMLESS = [
     # A restart sets the counters back.
     {"oomwatch_errors_total": "5 5 5 0+0x100"},
     {"defrag_halted": ONE},
+    {"defrag_halted": ONE, "defrag_waiting_jobs": ONE, "defrag_observe_only": ONE},
     {"defrag_waiting_jobs": ONE, "defrag_large_jobs_started_total": RISING},
     {"defrag_waiting_jobs": ONE, "defrag_observe_only": ONE},
 ]
 
 
 @pytest.fixture(scope="module")
-def promtool():
-    with lock("apt"):
-        # Up to Debian 12, promtool is part of the server's package.
-        apart = run("apt-cache", "show", "promtool", check=False).stdout
-        prerequisites.install("promtool" if apart else "prometheus")
-    return lambda *argv, **options: run("promtool", *argv, **options).stdout
+def promtool(tmp_path_factory):
+    """Unpacked and not installed: up to Debian 12 it is part of a package that would start a server."""
+    folder = tmp_path_factory.mktemp("promtool")
+    prerequisites.refresh()
+    apart = run("apt-cache", "show", "promtool", check=False).stdout
+    run("apt-get", "download", "promtool" if apart else "prometheus", cwd=folder)
+    run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
+    return lambda *argv, **options: run(folder / "usr/bin/promtool", *argv, **options)
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +93,7 @@ def evaluate(promtool, folder, cases):
         for series, checks in cases
     ]
     (folder / "tests.yml").write_text(yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": tests}))
-    assert "SUCCESS" in promtool("test", "rules", folder / "tests.yml")
+    assert "SUCCESS" in promtool("test", "rules", folder / "tests.yml").stdout
 
 
 def firing(minute, *alerts):
@@ -107,16 +110,15 @@ def changed(healthy, differences):
 def test_the_rules_load_as_the_manual_says(promtool, tmp_path):
     (tmp_path / "paddock-alerts.yml").write_text(ALERTS.read_text())
     (tmp_path / "prometheus.yml").write_text(docs.example("monitoring.md", "prometheus"))
-    assert f"{len(RULES)} rules found" in promtool("check", "config", tmp_path / "prometheus.yml")
+    assert f"{len(RULES)} rules found" in promtool("check", "config", tmp_path / "prometheus.yml").stdout
     manual = (CHECKOUT / "docs/monitoring.md").read_text()
     assert re.findall(r"(?m)^\| `(Paddock\w+)` \| (\w+)", manual) == [
         (n, r["labels"]["severity"]) for n, r in RULES.items()
     ]
 
 
-@pytest.mark.usefixtures("promtool")
-def test_the_agents_write_what_prometheus_reads(written):
-    remarks = run("promtool", "check", "metrics", input=written, check=False).stderr.splitlines()
+def test_the_agents_write_what_prometheus_reads(promtool, written):
+    remarks = promtool("check", "metrics", input=written, check=False).stderr.splitlines()
     # Batch systems count work in core hours.
     assert [line for line in remarks if not line.endswith('use base unit "seconds" instead of "hours"')] == []
 

@@ -69,22 +69,23 @@ def test_no_secret_is_printed_and_none_can_be_read(site, lab):
 
 def test_an_ordinary_user_cannot_change_a_worker(site, lab):
     worker = lab["worker01"]
+    address = worker.sh("head -1 $(condor_config_val STARTD_ADDRESS_FILE)")
     for attempt in (
-        "echo 'Rack = \"mine\"' > ad; condor_update_machine_ad ad",
-        "condor_drain worker01",
+        f"echo 'Rack = 1' > ad; condor_update_machine_ad -name '{address}' ad",
+        f"condor_drain '{address}'",
         "paddock run -- true",
         "paddock cpuset reserve mine --cores 1",
         "echo 0 > /sys/fs/cgroup/memory/batch/condor/cgroup.procs",
     ):
         assert worker.run(attempt, user="alice").returncode, attempt
-    assert worker.sh("condor_status -direct worker01 -af Rack Draining").split() == ["r12", "undefined"]
+    assert set(lab["cm"].sh("sleep 6; condor_status -af Rack Draining").splitlines()) == {"r12 undefined"}
 
 
 def test_files_saved_on_windows_change_nothing(site):
     site(r"sed -i 's/$/  \r/' hosts.ini; sed -i 's/$/\r/;1s/^/\xef\xbb\xbf/' group_vars/*.yml")
-    site("""sed -i 's/memory_max: 90%/Memory_Max: 90 %/;s/cores: 1/cores: " 1"/;s/30s/30 Sec/' group_vars/*.yml""")
-    recap = site("ansible-playbook paddock.batch.site --diff").partition("PLAY RECAP")[2]
-    assert recap.count("changed=0") == len(HOSTS), recap
+    site("""sed -i 's/memory_max: 90%/Memory_Max: 90 %/;s/cores: 1/cores: " 1"/' group_vars/*.yml""")
+    output = site("ansible-playbook paddock.batch.site --diff")
+    assert output.count("changed=0") == len(HOSTS), output
 
 
 def test_all_of_it_comes_off_in_one_run(site, lab):

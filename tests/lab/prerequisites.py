@@ -6,10 +6,16 @@ import sys
 
 from .shell import SUDO, run, say
 
+APT = (*SUDO, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes")
 PACKAGES = (
     *("apt-utils", "debian-archive-keyring", "e2fsprogs", "git", "iproute2", "iptables", "mmdebstrap"),
-    *("openssh-client", "podman", "python3-venv", "qemu-system-x86", "runc"),
+    *("openssh-client", "openssl", "podman", "python3-venv", "qemu-system-x86", "runc"),
 )
+
+
+def refresh():
+    # One unreachable third-party source must not stop the install.
+    run(*APT, "update", check=False)
 
 
 def install(*packages):
@@ -17,10 +23,8 @@ def install(*packages):
     missing = [name for name in packages if f"{name} installed" not in listing.stdout.splitlines()]
     if missing:
         say(f"Installing with apt: {' '.join(missing)}")
-        apt = [*SUDO, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes"]
-        # One unreachable third-party source must not stop the install.
-        subprocess.run([*apt, "update"], check=False)
-        subprocess.run([*apt, "install", "--no-install-recommends", *missing], check=True)
+        refresh()
+        subprocess.run([*APT, "install", "--no-install-recommends", *missing], check=True)
 
 
 if __name__ == "__main__":

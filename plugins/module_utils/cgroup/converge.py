@@ -190,6 +190,9 @@ def _remove(hierarchy: Hierarchy, intent: Intent, force: bool) -> None:
     if hierarchy.slices:
         slices.stop(intent.remove)
     members.remove(folder for folders in tops for folder in folders)
+    if not hierarchy.unified:
+        # Paddock has no use for this hierarchy, but HTCondor repeats our path in it.
+        members.remove(f"{hierarchies.ROOT}/devices/{hierarchy.real(path)}" for path in doomed)
 
 
 def _show(steps: plan.Plan, fresh: list[str], intent: Intent, outcome: Outcome) -> None:

@@ -56,14 +56,26 @@ def cpu_map(described: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _ooms() -> list[dict[str, Any]]:
+    """The newest records, and the newest in which jobs died of their neighbours, however many came after it."""
+    week = [oom for oom in reversed(history.recent()) if oom["time"] > time.time() - RECENT_SECONDS]
+    shared = [oom for oom in week[RECENT_OOMS:] if oom["cause"] in ("host", "parent")]
     return [
         {
             **{key: oom[key] for key in ("time", "kind", "cause", "cgroup", "job", "owner")},
             "text": history.sentence(oom),
         }
-        for oom in reversed(history.recent(RECENT_OOMS))
-        if oom["time"] > time.time() - RECENT_SECONDS
+        for oom in week[:RECENT_OOMS] + shared[:1]
     ]
+
+
+def _running(now: daemons.Running) -> list[str]:
+    return [name.lower() for name in knobs.DAEMONS if now.master and name in ("MASTER", *now.children)]
+
+
+def _down(now: daemons.Running, config: Callable[[], parser.View]) -> list[str]:
+    enabled = os.path.exists(f"{systemd.UNITS}/multi-user.target.wants/{daemons.SERVICE}")
+    listed = config().daemons if (now.master or enabled) and parser.installed() else ()
+    return [name.lower() for name in knobs.DAEMONS if name in listed and name.lower() not in _running(now)]
 
 
 def _submit() -> dict[str, Any] | None:
@@ -110,7 +122,8 @@ def describe() -> dict[str, Any]:
         "groups": _groups,
         "cpus": lambda: cpu_map(view.describe()),
         "ooms": _ooms,
-        "daemons": lambda: [name.lower() for name in knobs.DAEMONS if now.master and name in ("MASTER", *now.children)],
+        "daemons": lambda: _running(now),
+        "daemons_down": lambda: _down(now, config),
         "startd": lambda: condor.startd(config()) if "STARTD" in now.children else None,
         "schedd": lambda: condor.schedd() if "SCHEDD" in now.children else None,
         "restarts": lambda: _restarts(now, config),

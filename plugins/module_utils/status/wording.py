@@ -67,6 +67,8 @@ def facts(status: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 def concerns(status: Mapping[str, Any]) -> Iterator[Concern]:
     for part, error in status["errors"].items():
         yield Concern("health", f"Cannot read {part}: {error}")
+    if down := status["daemons_down"]:
+        yield Concern("health", f"HTCondor's {', '.join(down)} should run and {'do' if down[1:] else 'does'} not.")
     for agent in status["agents"] or ():
         if not agent["healthy"]:
             yield Concern("health", f"{agent['unit']} is {agent['state']}.")

@@ -68,7 +68,7 @@ def _services(statuses: Hosts) -> list[tuple[str, int, int]]:
     for status in statuses.values():
         for agent in status["agents"] or ():
             states.setdefault(agent["unit"].removesuffix(".service"), []).append(agent["healthy"])
-        for daemon in {"startd", "schedd"}.intersection(status["daemons"] or ()):
+        for daemon in {"startd", "schedd"}.intersection([*(status["daemons"] or ()), *(status["daemons_down"] or ())]):
             states.setdefault(daemon, []).append(bool(status[daemon]) and not status[daemon].get("failing_checks"))
         if status["submit"]:
             states.setdefault("DRMAA", []).append(status["submit"]["healthy"])
