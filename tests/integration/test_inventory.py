@@ -53,7 +53,7 @@ def test_hosts_groups_and_variables(cm, tmp_path):
         ({"constraint": "TotalCpus >"}, "is not a ClassAd expression"),
         ({"constraint": "TotalCpus > 1000"}, "allow_empty"),
         ({"constraints": "true"}, "Did you mean constraint?"),
-        ({"Constraint": "false"}, "Did you mean constraint?"),
+        ({"Strict": True}, "Did you mean strict?"),
         ({"keyed_groups": [{"key": "{{ Rack }}"}]}, "is not a Jinja expression"),
         ({"groups": {"odd": "Missing > 1"}, "strict": True}, "odd cannot be decided"),
     ],
