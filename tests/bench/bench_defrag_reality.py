@@ -4,6 +4,7 @@ import random
 import time
 
 from ansible_collections.paddock.batch.plugins.module_utils.defrag.settings import Settings
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor import credentials
 from ansible_collections.paddock.batch.plugins.plugin_utils.defrag import compare
 from ansible_collections.paddock.batch.plugins.plugin_utils.defrag.agent import Agent
 from ansible_collections.paddock.batch.plugins.plugin_utils.defrag.rivals import CondorDefrag
@@ -22,6 +23,15 @@ DEFRAG_DRAINING_MACHINES_PER_HOUR = {3600 / INTERVAL}
 DEFRAG_MAX_CONCURRENT_DRAINING = 1
 DEFRAG_WHOLE_MACHINE_EXPR = Cpus >= {LARGE}
 DEFRAG_RANK = NumDynamicSlots
+"""
+# Each startd has a key of its own, and condor_defrag needs more of it than the agent does.
+TOKENS = """
+import os, paddock
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor import bindings, credentials
+keys = {ad["PaddockKey"] for ad in bindings.query("Startd", ["PaddockKey"])}
+os.umask(0o077)
+with open("/etc/condor/tokens.d/defrag", "w") as file:
+    file.writelines(credentials.agent_token(key, ["ADMINISTRATOR"]) + "\\n" for key in keys)
 """
 
 
@@ -72,7 +82,16 @@ def measure(lab):
     lab.play([{"role": "paddock.batch.defrag"}], "all", {"defrag_interval": f"{INTERVAL}s"})
     real = observe(cm, work.arrivals, "true")
     yield from figures("paddock", real, compare.simulate(work, Agent(Settings(interval=INTERVAL))))
+    cm.python(TOKENS)
     lab.play([{"role": "paddock.batch.defrag"}], "all", {"defrag_state": "absent"})
+    yield from rival(lab, work)
+
+
+def rival(lab, work):
+    cm = lab["cm"]
+    for name in WORKERS:
+        lab[name].write("/etc/condor/config.d/95-defrag.conf", f"STARTD.ALLOW_ADMINISTRATOR = {credentials.AGENT}\n")
+        lab[name].sh("systemctl reload condor")
     cm.write("/etc/condor/config.d/95-defrag.conf", RIVAL)
     real = observe(cm, work.arrivals, "condor_reconfig")
     model = CondorDefrag(3600 / INTERVAL, 1, LARGE, rank="most-jobs", interval=INTERVAL)

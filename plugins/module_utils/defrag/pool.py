@@ -123,7 +123,7 @@ class Reader:
             return "condor_defrag is active on this host"
         # Its ad does not give its rate, so one on another host counts as active.
         here = view.value("FULL_HOSTNAME")
-        ads = bindings.query("Generic", ["Machine"], 'MyType == "Defrag"')
+        ads = bindings.query("Defrag", ["Machine"])
         elsewhere = [ad["Machine"] for ad in ads if ad.get("Machine", here) != here]
         return f"condor_defrag runs on {elsewhere[0]}" if elsewhere else ""
 
