@@ -139,13 +139,16 @@ def test_a_stalled_drain_is_given_up_and_its_node_rests():
     assert marked(plan([node("a", jobs(9)), node("b", jobs(16))], rests=result.rests)) == {"b": "drain"}
 
 
-def test_jobs_that_let_a_hold_lapse_stop_counting_but_newer_ones_count():
-    pool = [node("a", jobs(8)), node("b", jobs(16))]
-    assert marked(plan([pool[0]._replace(mark=mark(ready=NOW - 20))])) == {"a": "hold"}
-    result = plan([pool[0]._replace(mark=mark(ready=NOW - 20)), pool[1]], chosen={"hold": 10})
-    assert marked(result) == {"a": "release"}
-    assert marked(plan(pool, rests=result.rests)) == {}
-    assert marked(plan(pool, rests=[rest._replace(since=NOW - 100) for rest in result.rests])) == {"a": "hold"}
+def test_a_lapsed_hold_bars_its_node_and_a_second_pauses_its_jobs():
+    pool = [node("a", jobs(8)), node("b", jobs(8)), node("c", jobs(16))]
+    a, b = (each._replace(mark=mark(ready=NOW - 20)) for each in pool[:2])
+    assert marked(plan([a])) == {"a": "hold"}
+    once = plan([a, pool[2]], chosen={"hold": 10})
+    assert marked(once) == {"a": "release", "c": "drain"}
+    rests = plan([pool[0], b], chosen={"hold": 10}, rests=once.rests).rests
+    assert marked(plan(pool, rests=rests)) == {}
+    assert marked(plan(pool, rests=[rest._replace(until=NOW + 5) for rest in rests])) == {"c": "drain"}
+    assert marked(plan(pool, rests=[rest._replace(since=NOW - 100) for rest in rests])) == {"a": "hold"}
 
 
 def test_a_silent_schedd_keeps_its_drain_until_it_stalls():

@@ -85,7 +85,7 @@ class Demand(NamedTuple):
 
 
 class Rest(NamedTuple):
-    """Until `until`, either a node is not drained, or jobs of a shape that were idle at `since` do not count."""
+    """Until `until`, a node is not drained: at all, or for the jobs of a shape that were idle at `since`."""
 
     until: float
     node: str

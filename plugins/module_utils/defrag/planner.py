@@ -102,20 +102,25 @@ class _Cycle:
                 self.open[node.name], self.marks[node.name] = node, mark
 
     def lapse(self, node: Node, mark: Mark) -> None:
-        """Something unseen, such as a quota, holds these jobs back. Each try waits longer than the last."""
+        """Something unseen, such as a quota or a full disk, holds these jobs back. Each try waits longer than the last."""
         since = min((demand.since for demand in self.snapshot.demands if demand.shape == mark.shape), default=self.now)
         pause = min(max(self.now - since, REST), LONGEST_REST)
-        self.plan.rests.append(Rest(self.now + pause, node.name, mark.shape, mark.ready))
+        self.plan.rests.append(Rest(self.now + 2 * pause, node.name, mark.shape, mark.ready))
         self.dismiss(node, f"no job took the room within {_hours(self.settings.hold)}")
 
     def queues(self) -> list[Demand]:
         """The demand that counts, oldest first, with jobs that want the same room on the same nodes together."""
         merged: dict[tuple[Shape, frozenset[str]], Demand] = {}
         for demand in sorted(self.snapshot.demands, key=lambda demand: demand.since):
-            refused = any(
-                rest.shape == demand.shape and rest.node in demand.nodes and demand.since <= rest.since
+            lapses = [
+                rest
                 for rest in self.plan.rests
-            )
+                if rest.shape == demand.shape and rest.node in demand.nodes and demand.since <= rest.since
+            ]
+            # One lapse may be the node's fault. After two the jobs pause, and then try other nodes.
+            refused = len(lapses) > 1 and any(self.now < (rest.since + rest.until) / 2 for rest in lapses)
+            if lapses:
+                demand = demand._replace(nodes=demand.nodes - {rest.node for rest in lapses})
             if demand.waiting and not refused and not demand.nodes.isdisjoint(self.open):
                 older = merged.get(key := (demand.shape, demand.nodes))
                 merged[key] = older._replace(waiting=older.waiting + demand.waiting) if older else demand

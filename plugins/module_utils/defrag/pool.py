@@ -23,7 +23,7 @@ REQUESTS = ("RequestCpus", "RequestMemory", "RequestGPUs")
 # A single-core job is large if it wants the memory of this many of the pool's cores.
 LARGE_MEMORY = 4
 _EVALUATED = {name.lower() for name in (*nodes.FLAGS, startd.UPDATES)}
-PAGE, MAX_PAGES, MAX_GROUPS, MAX_REFERENCES = 10_000, 5, 200, 100
+PAGE, MAX_PAGES, MAX_GROUPS, MAX_REFERENCES = 10_000, 5, 5000, 100
 
 
 class Contact(NamedTuple):
@@ -118,6 +118,8 @@ class Reader:
     def _halt(self) -> str:
         if os.path.exists(self.settings.inhibit_file):
             return f"{self.settings.inhibit_file} exists"
+        if self.settings.observe_only:
+            return ""
         view = parser.read("DEFRAG")
         if condor_defrag_is_active(view):
             return "condor_defrag is active on this host"
