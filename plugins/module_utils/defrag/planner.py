@@ -102,7 +102,7 @@ class _Cycle:
                 self.open[node.name], self.marks[node.name] = node, mark
 
     def lapse(self, node: Node, mark: Mark) -> None:
-        """Something unseen, such as a quota or a full disk, holds these jobs back. Each try waits longer than the last."""
+        """Something unseen holds these jobs back, like a quota or a full disk. Each try waits longer."""
         since = min((demand.since for demand in self.snapshot.demands if demand.shape == mark.shape), default=self.now)
         pause = min(max(self.now - since, REST), LONGEST_REST)
         self.plan.rests.append(Rest(self.now + 2 * pause, node.name, mark.shape, mark.ready))
