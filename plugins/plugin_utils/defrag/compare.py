@@ -46,6 +46,10 @@ def ladders(workload: Workload) -> Iterator[list[Rival]]:
                 slow = [CondorDefrag(rate, 1, cpus, memory, rank, backfill) for rate in (1 / 24, 1)]
                 rate = 60 * max(workload.nodes // 100, 1)
                 yield [*slow, *(CondorDefrag(rate, count, cpus, memory, rank, backfill) for count in counts)]
+        # Wider backfill, and drains paced by the hourly rate alone, under the rank that most often wins.
+        for backfill in ["both-1h"] * (len(backfills) == 3) + ["both-4h"]:
+            yield [CondorDefrag(rate, count, cpus, memory, "most-jobs", backfill) for count in counts]
+        yield [CondorDefrag(count, workload.nodes, cpus, memory, "most-jobs") for count in counts]
     if sum(task.memory for task in tasks) * workload.cores > sum(task.cpus for task in tasks) * workload.memory:
         # The script counts only cores. Where memory runs out first, it must free more of them.
         targets.add(min(3 * min(targets) // 2, workload.cores))

@@ -20,6 +20,8 @@ BACKFILLS: dict[str, Gate] = {
     "none": lambda host, line: False,
     "preemptable": lambda host, line: line.preemptable,
     "short": lambda host, line: line.limit <= 3600,
+    "both-1h": lambda host, line: line.preemptable or line.limit <= 3600,
+    "both-4h": lambda host, line: line.preemptable or line.limit <= 4 * 3600,
 }
 
 
