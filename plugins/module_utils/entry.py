@@ -41,13 +41,6 @@ def result_of(work: Work, params: dict[str, Any], check: bool, diff: bool) -> di
     }
 
 
-def run(module: Any, work: Work) -> None:
-    result = result_of(work, module.params, module.check_mode, module._diff)
-    for warning in result.pop("warnings", ()):
-        module.warn(warning)
-    (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
-
-
 def main(spec: Mapping[str, Any], work: Work, needs: str | None = None) -> None:
     from ansible.module_utils.basic import AnsibleModule
     from ansible.module_utils.common import respawn
@@ -57,4 +50,7 @@ def main(spec: Mapping[str, Any], work: Work, needs: str | None = None) -> None:
         candidates = ["/usr/bin/python3", *sorted(glob.glob("/usr/bin/python3.*[0-9]"))]
         if found := respawn.probe_interpreters_for_module(candidates, needs):
             respawn.respawn_module(found)
-    run(module, work)
+    result = result_of(work, module.params, module.check_mode, module._diff)
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
+    (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)

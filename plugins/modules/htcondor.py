@@ -149,7 +149,8 @@ RAW = (
     *("attributes", "health_checks", "start", "knobs", "content"),
 )
 
-ON, OFF = {"type": "bool", "default": True}, {"type": "bool", "default": False}
+ON = {"type": "bool", "default": True}
+OFF = {"type": "bool", "default": False}
 SPEC = {
     "argument_spec": {
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},

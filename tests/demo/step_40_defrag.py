@@ -8,9 +8,8 @@ def show(lab):
     cm = lab["cm"]
     cores = sum(map(int, cm.sh("condor_status -constraint PartitionableSlot -af TotalSlotCpus").split()))
     say(f"Filling the pool's {cores} cores with single-core jobs, with more waiting")
-    cluster = pool.submit(cm, 'sleep "$((20 + $1 % 8 * 2))"', count=20 * cores, arguments="$(Process)").partition(".")[
-        0
-    ]
+    first = pool.submit(cm, 'sleep "$((20 + $1 % 8 * 2))"', count=20 * cores, arguments="$(Process)")
+    cluster = first.partition(".")[0]
     cm.wait("! condor_status -constraint 'PartitionableSlot && Cpus > 0' -af Name | grep -q .", timeout=240)
     say("Submitting an 8-core job")
     large = pool.submit(cm, request_cpus=8)

@@ -77,13 +77,13 @@ def kill(folders: Sequence[str], timeout: float = 30) -> None:
     """SIGKILL all that is in a group, given its folder in each hierarchy, and wait until it is empty."""
     deadline, pause = time.monotonic() + timeout, 0.0005
     while left := pids(*folders):
-        if time.monotonic() > deadline:
-            raise PaddockError(f"{len(left)} processes in {folders[0]} outlived SIGKILL by {timeout:g} s.")
         if os.access(f"{folders[0]}/cgroup.kill", os.W_OK):
             kernel.write(f"{folders[0]}/cgroup.kill", 1)
         else:
             with _frozen(folders):
                 send(folders, signal.SIGKILL)
+        if time.monotonic() > deadline:
+            raise PaddockError(f"{len(left)} processes in {folders[0]} outlived SIGKILL by {timeout:g} s.")
         time.sleep(pause)
         pause = min(pause * 2, 0.05)
 

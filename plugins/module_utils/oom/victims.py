@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -81,7 +80,5 @@ def offer_to_kernel(folder: str) -> None:
 def kill(hierarchy: Hierarchy, real: str) -> None:
     """One pass, safe against forks and pid reuse. The caller comes back until the group is empty."""
     folders = dict.fromkeys(hierarchy.folder(real, controller) for controller in ("memory", "freezer"))
-    # kill() gives up before its first signal if listing the group takes longer than its time limit.
-    members.send([hierarchy.folder(real)], signal.SIGKILL)
     with contextlib.suppress(PaddockError):
         members.kill(list(filter(os.path.isdir, folders)), timeout=0.002)
