@@ -16,6 +16,7 @@ from . import resident
 
 COLLECTION = Path(__file__).parents[2]
 PACKAGE = "ansible_collections/paddock/batch"
+CONTROLLER_ONLY = ("defrag_simulate.py",)
 LAUNCHER = b"""\
 import os, sys
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
@@ -28,7 +29,8 @@ def contents() -> dict[str, bytes]:
     found = {"bin/paddock": LAUNCHER, "paddock.py": (COLLECTION / "python/paddock.py").read_bytes()}
     for folder in ("agents", "plugins/module_utils", "plugins/modules"):
         for path in sorted((COLLECTION / folder).rglob("*.py")):
-            found[f"{PACKAGE}/{path.relative_to(COLLECTION)}"] = path.read_bytes()
+            if path.name not in CONTROLLER_ONLY:
+                found[f"{PACKAGE}/{path.relative_to(COLLECTION)}"] = path.read_bytes()
     return found
 
 

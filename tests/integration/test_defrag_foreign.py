@@ -103,7 +103,7 @@ def test_only_preemptable_and_short_jobs_fill_the_gap(cm):
     originals = defrag.running(cm)
     defrag.submit(cm, 2, priority=9)
     defrag.submit(cm, priority=9, allowed_execute_duration=10**7)
-    short = pool.submit(cm, "true", allowed_execute_duration=100)
+    short = pool.submit(cm, "sleep 2", allowed_execute_duration=100)
     finish(cm, originals[:1])
     pool.wait(cm, short, "completed")
     filler = defrag.submit(cm, **PREEMPTABLE)

@@ -16,7 +16,9 @@ def submit(cm, count=1, prologue="", **commands):
 
 
 def running(cm, constraint="true"):
-    return cm.sh(f"condor_q -allusers -constraint 'JobStatus == 2 && ({constraint})' -af:j JobStatus").split()[::2]
+    """A schedd also shows a job as running while it offers it to a claim that will refuse it."""
+    begun = "JobStatus == 2 && JobCurrentStartExecutingDate >= JobCurrentStartDate"
+    return cm.sh(f"condor_q -allusers -constraint '{begun} && ({constraint})' -af:j JobStatus").split()[::2]
 
 
 def wait_running(cm, count, constraint="true", without=()):
