@@ -3,7 +3,7 @@
   ansible.builtin.include_tasks: "{{ htcondor_result.install.manager }}.yml"
 
 - name: Configure it
-  ansible.builtin.import_tasks: converge.yml
+  ansible.builtin.include_tasks: converge.yml
 
 - name: Require the declared version
   ansible.builtin.fail:

@@ -7,4 +7,4 @@
     use: "{{ htcondor_result.uninstall }}"
 
 - name: Forget that it was installed
-  ansible.builtin.import_tasks: converge.yml
+  ansible.builtin.include_tasks: converge.yml
