@@ -50,8 +50,9 @@ def test_the_readmes_commands_give_a_pool_that_runs_a_job(site, lab):
 
 
 def test_no_secret_is_printed_and_none_can_be_read(site, lab):
-    variable = "ansible localhost -m debug -a var=htcondor_secret -o"
-    secret = json.loads(site(variable).partition("=>")[2])["htcondor_secret"].strip()
+    copy = "ansible localhost -m copy -a 'content=\"{{ htcondor_secret }}\" dest=.plain' > /dev/null"
+    secret = site(f"{copy}; cat .plain").strip()
+    assert len(secret) == 64
     find = "find /etc/condor/tokens.d /etc/condor/passwords.d /etc/paddock -type f -name '*' ! -perm -o=r"
     stored = {name: lab[name].sh(find).split() for name in ("cm", "worker01")}
     tokens = [lab[name].sh("grep -hv '^#' /etc/condor/tokens.d/*").split()[0] for name in stored]
