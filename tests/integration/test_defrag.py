@@ -25,11 +25,13 @@ def cm(lab):
 def test_a_large_job_starts_with_the_agent_and_not_without(lab, cm):
     defrag.submit(cm, 40)
     first = wait_running(cm, 8)
-    large = defrag.submit(cm, request_cpus=8)
+    large = defrag.submit(cm, request_cpus=8, priority=1)
     for batch in (first[:4], first[4:]):
         finish(lab["ep1"], batch)
         second = wait_running(cm, 8, without=batch)
     assert pool.ad(cm, large)["JobStatus"] == 1
+    autoclusters = cm.sh("condor_q -allusers -constraint 'JobStatus == 1' -af AutoClusterId | sort -u").split()
+    assert len(autoclusters) <= 3, "the policy must not split jobs that are alike"
 
     lab.play(ROLE, "cm", {**yaml.safe_load(docs.example("defrag.md", "defrag-variables")), **QUICK})
     cm.wait(slot_is(LEASED))

@@ -123,7 +123,7 @@ def test_clauses_join_the_sites_policy_in_any_order_and_leave_no_trace(host):
 def test_a_file_that_kills_the_startd_is_taken_back(host):
     knobs = {"SLOT_TYPE_1": "cpus=999", "NUM_SLOTS_TYPE_1": 1}
     result = host.module("htcondor_config", {"name": "60-a", "knobs": knobs}, fails=True)
-    assert "startd exited" in result["msg"]
+    assert "startd exited" in result["msg"] or "broken slot" in result["msg"]
     info = host.module("htcondor_info")
     assert (info["slots"][0]["TotalSlotCpus"], info["restart_pending"]) == (4, False)
     host.sh(f"test ! -e {FOLDER}/60-a.conf")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from ..htcondor.classads import SLOT_JOB
 from ..htcondor.clauses import Clauses
 from ..htcondor.configfile import ConfigFile
 from .model import Mark, Shape
@@ -42,7 +43,7 @@ START = (
     f" || {_IN_TIME} || ({_SURPLUS}) =?= true"
 )
 # The startd itself checks that a victim is preemptable, so no mark can evict an ordinary job.
-_RUN = 'strcat(MY.GlobalJobId, "@", MY.JobStart)'
+_RUN = f'strcat({SLOT_JOB}, "@", MY.JobStart)'
 PREEMPT = f"{_LEASED} && {_PREEMPTABLE} && member({_RUN}, MY.{PREFIX}Victims)"
 # One short string a job, gathered on the partitionable slot, lets the agent read one ad a node.
 _FIELDS = [

@@ -11,6 +11,9 @@ from .. import values
 MAX_DEPTH = 16
 CONTROL = r"[\x00-\x08\x0a-\x1f\x7f]"
 RESERVED = ("error", "false", "is", "isnt", "my", "parent", "target", "true", "undefined")
+# A slot's job. The negotiator takes a plain reference for one to the waiting job's attribute, and then puts
+# every job of the pool into an autocluster of its own. It does not look inside eval().
+SLOT_JOB = 'eval("MY.GlobalJobId")'
 
 
 def quote(text: str, name: str = "text") -> str:

@@ -124,7 +124,9 @@ def _revive() -> None:
         with contextlib.suppress(PaddockError):
             for name in set(view.daemons).intersection(knobs.DAEMONS[1:]) - set(daemons.running().children):
                 daemons.turn_on(name)
-            restart.wait_until_up(view, logs)
+            now = restart.wait_until_up(view, logs)
+            if restart.broken_slots(now) and restart.pending(view, now).knobs:
+                restart.restart_if_idle(view, whole=False)
     storage.remove(RECONFIG_OWED)
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from .. import command, kernel
 from ..errors import PaddockError
-from . import bindings, knobs, parser
+from . import bindings, classads, knobs, parser
 from .bindings import Ad
 from .parser import Setting
 
@@ -155,6 +155,21 @@ class Logs:
 
 def _size(path: str) -> int:
     return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def withdraw(gone: Mapping[str, str]) -> None:
+    """Take slots, by name and address, out of the collector. If it does not answer, their ads expire there.
+
+    HTCondor 25 can leave them behind at a restart, and the negotiator then matches jobs to them again and again.
+    """
+    ads = [
+        f'MyType = "Query"\nTargetType = "Machine"\nName = {name}\nMyAddress = {address}\n'
+        f"Requirements = TARGET.Name == {name}\n"
+        for name, address in (map(classads.quote, slot) for slot in gone.items())
+    ]
+    if ads:
+        with contextlib.suppress(PaddockError):
+            command.run(["condor_advertise", "-multiple", "INVALIDATE_STARTD_ADS"], stdin="\n".join(ads), timeout=20)
 
 
 def turn_on(subsystem: str) -> None:

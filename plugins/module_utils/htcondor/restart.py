@@ -207,12 +207,23 @@ def start(view: View) -> None:
     remember(view, wait_until_up(view, logs))
 
 
+def broken_slots(now: Running) -> set[str]:
+    """Why slots are broken. From 24.2 on, a layout that does not fit gives those, where the startd used to exit."""
+    found = daemons.slots(["SlotBrokenReason"], "SlotBrokenReason isnt undefined") if "STARTD" in now.children else []
+    return {str(ad["SlotBrokenReason"]) for ad in found}
+
+
+def _addresses(now: Running) -> dict[str, str]:
+    found = daemons.slots(["Name", "MyAddress"]) if "STARTD" in now.children else []
+    return {ad["Name"]: ad["MyAddress"] for ad in found}
+
+
 def restart_if_idle(view: View, whole: bool) -> bool:
     """Restart and wait, unless a job is in the way. This cancels any drain. Hold config.LOCK."""
     now = daemons.running()
     if running_jobs(now, schedd=whole):
         return False
-    logs = daemons.Logs(view)
+    logs, broken, before = daemons.Logs(view), broken_slots(now), _addresses(now)
     with closed(now) as empty:
         if not empty:
             return False
@@ -226,8 +237,13 @@ def restart_if_idle(view: View, whole: bool) -> bool:
             os.kill(startd.pid, signal.SIGQUIT)
             daemons.wait(lambda: not os.path.exists(f"/proc/{startd.pid}"), "the startd to stop")
             daemons.turn_on("STARTD")
-    remember(view, wait_until_up(view, logs, now, None if whole else "STARTD"))
+    now = wait_until_up(view, logs, now, None if whole else "STARTD")
+    remember(view, now)
     storage.remove(CLOSED)
+    after = _addresses(now)
+    daemons.withdraw({name: address for name, address in before.items() if name not in after})
+    if reasons := broken_slots(now) - broken:
+        raise PaddockError(f"HTCondor's startd came back with a broken slot: {'; '.join(sorted(reasons))}.")
     return True
 
 

@@ -59,7 +59,7 @@ def orders(holds: Sequence[tuple[Job, str, bool]]) -> dict[str, str]:
     for job, reason, kill in holds:
         run = (
             f"(MY.Name =?= {classads.quote(job['slot'])} && MY.JobStart =?= {int(job['started'])}"
-            f" && MY.GlobalJobId =?= {classads.quote(job['global_id'])})"
+            f" && {classads.SLOT_JOB} =?= {classads.quote(job['global_id'])})"
         )
         reasons.append(f"{run} ? {classads.quote(reason)} : ")
         kills += [run] * kill
