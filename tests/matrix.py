@@ -31,7 +31,7 @@ def environment(case, core):
     python = os.environ.get("NEWEST_PYTHON", "python3.13") if core == "ansible-core" else sys.executable
     folder = CHECKOUT / "build" / case
     run(python, "-m", "venv", folder)
-    tools = ("molecule", "pytest", "pytest-xdist", "hypothesis", "cgroupspy", "cryptography==46.*")
+    tools = ("molecule", "pytest", "pytest-xdist", "hypothesis", "cgroupspy", "mitogen", "cryptography==46.*")
     run(folder / "bin/pip", "install", "--upgrade", core, *tools, "--editable", CHECKOUT)
     return folder / "bin/python"
 

@@ -26,8 +26,8 @@ EXAMPLES = r"""
 
 from typing import Any
 
-from ..module_utils import bundle, entry
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import bundle, entry
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {"argument_spec": {"archive": {"type": "path", "required": True}, "version": {"type": "str", "required": True}}}
 

@@ -134,12 +134,12 @@ pending:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.cgroup import converge, settings
-from ..module_utils.cgroup.declaration import Request
-from ..module_utils.errors import PaddockError
-from ..module_utils.outcome import Outcome
-from ..module_utils.task import service
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.cgroup import converge, settings
+from ansible_collections.paddock.batch.plugins.module_utils.cgroup.declaration import Request
+from ansible_collections.paddock.batch.plugins.module_utils.errors import PaddockError
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils.task import service
 
 SPEC = {
     "argument_spec": {

@@ -66,9 +66,9 @@ groups:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.cgroup import info, paths
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.cgroup import info, paths
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": {"paths": {"type": "list", "elements": "str", "default": [], "aliases": ["path"]}},

@@ -117,11 +117,11 @@ restart_pending:
 
 from typing import Any
 
-from ..module_utils import entry, values
-from ..module_utils.cgroup import paths
-from ..module_utils.cpuset import converge, declaration, ledger
-from ..module_utils.errors import PaddockError
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry, values
+from ansible_collections.paddock.batch.plugins.module_utils.cgroup import paths
+from ansible_collections.paddock.batch.plugins.module_utils.cpuset import converge, declaration, ledger
+from ansible_collections.paddock.batch.plugins.module_utils.errors import PaddockError
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": {

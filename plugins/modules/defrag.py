@@ -50,9 +50,9 @@ policy:
 
 from typing import Any
 
-from ..module_utils import entry, values
-from ..module_utils.defrag import install, settings
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry, values
+from ansible_collections.paddock.batch.plugins.module_utils.defrag import install, settings
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 PARTS = ("agent", "policy")
 NEEDS = "htcondor2"

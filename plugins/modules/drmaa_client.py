@@ -123,9 +123,9 @@ steps:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.drmaa import converge
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.drmaa import converge
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": {

@@ -79,9 +79,9 @@ restart_pending:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.drmaa import health, proof
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.drmaa import health, proof
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": proof.OPTIONS,

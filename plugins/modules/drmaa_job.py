@@ -74,9 +74,9 @@ cause:
 
 from typing import Any
 
-from ..module_utils import entry, values
-from ..module_utils.drmaa import job, native, proof, record, template
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry, values
+from ansible_collections.paddock.batch.plugins.module_utils.drmaa import job, native, proof, record, template
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": {

@@ -50,9 +50,9 @@ hosts:
 
 from typing import Any
 
-from ..module_utils import entry, values
-from ..module_utils.drmaa import install, native, registry
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry, values
+from ansible_collections.paddock.batch.plugins.module_utils.drmaa import install, native, registry
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": {

@@ -140,9 +140,9 @@ restart_pending:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.htcondor import host
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor import host
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 RAW = (
     *("roles", "managers", "version", "slots", "resources", "memory_policy", "memory_limit", "retirement"),

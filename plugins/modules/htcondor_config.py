@@ -85,10 +85,10 @@ jobs_at_stake:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.htcondor import config, configfile, knobs
-from ..module_utils.htcondor.clauses import Clauses
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor import config, configfile, knobs
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor.clauses import Clauses
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": {

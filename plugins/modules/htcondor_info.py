@@ -86,9 +86,9 @@ restart_reasons:
 
 from typing import Any
 
-from ..module_utils import entry, values
-from ..module_utils.htcondor import info
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry, values
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor import info
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 USUAL = ["CONDOR_HOST", "DAEMON_LIST", "NUM_CPUS", "MEMORY", "BASE_CGROUP", "START"]
 SPEC = {

@@ -57,9 +57,9 @@ report:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.maintain import ledger, node
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.maintain import ledger, node
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 STEPS = {"survey": node.survey, "plan": ledger.next_wave, "advance": node.advance}
 SPEC = {

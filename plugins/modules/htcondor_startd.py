@@ -63,8 +63,8 @@ jobs:
   returned: success
 """
 
-from ..module_utils import entry
-from ..module_utils.htcondor import startd
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor import startd
 
 SPEC = {
     "argument_spec": {

@@ -88,8 +88,8 @@ expires:
 """
 
 
-from ..module_utils import entry
-from ..module_utils.htcondor import tokenfile
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.htcondor import tokenfile
 
 SPEC = {
     "argument_spec": {

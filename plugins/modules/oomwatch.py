@@ -85,9 +85,9 @@ releases:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.oom import converge, policy
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.oom import converge, policy
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {
     "argument_spec": {

@@ -32,15 +32,15 @@ status:
 
 from typing import Any
 
-from ..module_utils import entry
-from ..module_utils.outcome import Outcome
+from ansible_collections.paddock.batch.plugins.module_utils import entry
+from ansible_collections.paddock.batch.plugins.module_utils.outcome import Outcome
 
 SPEC = {"argument_spec": {}, "supports_check_mode": True}
 
 
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     # The controller imports this file for SPEC, once for each host, and needs none of the library.
-    from ..module_utils.status import host
+    from ansible_collections.paddock.batch.plugins.module_utils.status import host
 
     return {"status": host.describe()}
 

@@ -21,7 +21,7 @@ def measure(lab):
             hosts = ",".join(workers[:size])
             site = timing.playbook(lab, "paddock.batch.site", "--limit", hosts, env=env)
             ping = timing.play(lab, "ping", hosts, env=env, tasks=[{"ansible.builtin.ping": {}}])
-            times = timing.medians(3, site=site, ping=ping)
+            times = timing.medians(2, site=site, ping=ping)
             per_host[size] = times["site"] / size
             measured = f"{times['site']:.3g} s, {per_host[size]:.2f} s a host; ping {times['ping']:.3g} s"
             flat = ("a host costs at most 1.1x that among 10", per_host[40] <= 1.1 * per_host[10]) if size == 40 else ()

@@ -7,6 +7,7 @@ import shutil
 import pytest
 import yaml
 
+from tests.bench.bench_cgroup import MITOGEN
 from tests.docs import example
 from tests.lab import pool
 from tests.lab.host import Spec
@@ -87,6 +88,13 @@ def test_files_saved_on_windows_change_nothing(site):
     site("""sed -i 's/memory_max: 90%/Memory_Max: 90 %/;s/cores: 1/cores: " 1"/' group_vars/*.yml""")
     output = site("ansible-playbook paddock.batch.site --diff")
     assert output.count("changed=0") == len(HOSTS), output
+
+
+def test_it_also_runs_under_mitogen(site, lab):
+    lab["worker02"].sh("rm /opt/paddock/current")
+    strategy = " ".join(f"{name}={value}" for name, value in MITOGEN.items())
+    site(f"{strategy} ansible-playbook paddock.batch.site --limit worker02 -e ansible_user=root")
+    assert "Nothing needs attention" in lab["worker02"].sh("paddock status")
 
 
 def test_all_of_it_comes_off_in_one_run(site, lab):
