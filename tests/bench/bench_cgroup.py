@@ -56,8 +56,11 @@ def measure(lab):
     yield timing.times_faster("200 groups", times["small"], "stock modules under Mitogen", rival_time, 10)
     yield timing.Figure("2,000 groups, first run", f"{timing.medians(1, large=large)['large']:.3g} s")
     loaded = timing.play(lab, "loaded", "ep", vars_files=["groups-2000.yml"], tasks=[{"ansible.builtin.ping": {}}])
-    times = timing.medians(5, ping=ping, large=large, loaded=loaded)
-    yield timing.at_most("2,000 groups", times["large"], "ping", times["ping"], 3)
+    task = {"paddock.batch.cgroup": {"groups": "{{ cgroups_groups }}"}}
+    module = timing.play(lab, "module", "ep", vars_files=["groups-2000.yml"], tasks=[task])
+    times = timing.medians(5, ping=ping, large=large, loaded=loaded, module=module)
+    yield timing.at_most("2,000 groups, by the module", times["module"], "ping", times["ping"], 3)
+    yield timing.at_most("2,000 groups, by the role", times["large"], "ping", times["ping"], 3)
     yield timing.Figure("Of that, Ansible reading the variables' YAML", f"{times['loaded'] - times['ping']:.2f} s")
     ep.write("/root/python", MEASURED, mode="755")
     assert "changed=0" in declared(lab, 2000, "-e", "ansible_python_interpreter=/root/python")()
