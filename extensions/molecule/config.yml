@@ -10,9 +10,9 @@ ansible:
         - --inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory.yml
         - --diff
   playbooks:
-    create: ../shared/create.yml
-    converge: ../shared/converge.yml
-    side_effect: ../shared/absent.yml
-    destroy: ../shared/destroy.yml
+    create: ../common/create.yml
+    converge: ../common/converge.yml
+    side_effect: ../common/absent.yml
+    destroy: ../common/destroy.yml
 scenario:
   test_sequence: [destroy, create, check, converge, idempotence, verify, side_effect, destroy]

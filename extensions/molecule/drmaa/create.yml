@@ -1,11 +1,11 @@
 ---
 - name: Create the hosts
-  ansible.builtin.import_playbook: ../shared/create.yml
+  ansible.builtin.import_playbook: ../common/create.yml
 
 - name: Start Grid Engine
   hosts: localhost
   gather_facts: false
-  vars_files: [../shared/lab.yml]
+  vars_files: [../common/lab.yml]
   tasks:
     - name: Install the master
       ansible.builtin.command:
