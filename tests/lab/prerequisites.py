@@ -9,7 +9,7 @@ from .shell import SUDO, run, say
 APT = (*SUDO, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes")
 PACKAGES = (
     *("apt-utils", "debian-archive-keyring", "e2fsprogs", "git", "iproute2", "iptables", "mmdebstrap"),
-    *("openssh-client", "openssl", "podman", "python3-venv", "qemu-system-x86", "runc"),
+    *("netavark", "openssh-client", "openssl", "podman", "python3-venv", "qemu-system-x86", "runc"),
 )
 
 
