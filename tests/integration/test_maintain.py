@@ -79,10 +79,13 @@ def test_offline_and_attributes_outlast_a_restart(lab, cm):
     assert node.module("htcondor_startd", {"attributes": {"Note": text, "Gone": 1}})["jobs"]
     assert "is set by HTCondor" in node.module("htcondor_startd", {"attributes": {"Cpus": 1}}, fails=True)["msg"]
     finish(cm, node, job)
+    # The schedd offers the ended job's claim to the waiting one, and shows that as running until it is refused.
+    cm.wait("! condor_status -constraint 'Machine == \"ep1\" && DynamicSlot' -af Name | grep .")
+    pool.wait(cm, waiting, "idle")
     node.sh("systemctl restart condor")
     assert shown(node, "PaddockOfflineReason Note Gone") == f"DIMM B2 reports errors {text} 1"
     assert not lab.ansible(*command("offline")).changed
-    assert pool.ad(cm, waiting)["JobStatus"] == 1
+    assert "JobCurrentStartExecutingDate" not in pool.wait(cm, waiting, "idle")
     node.module("htcondor_startd", {"state": "online", "attributes": {"Note": None, "Gone": None}})
     assert pool.output(cm, waiting) == "ran"
     assert shown(node, "PaddockOffline Gone") == "undefined undefined"
