@@ -134,9 +134,13 @@ def case_resources():
 
 def case_walltime():
     with executor() as jobs:
-        future = jobs.submit(["sleep", "600"], walltime="2s")
-    assert ending(future) == (None, None, "walltime"), future.outcome
-    until(lambda: not in_queue(future.job_id()))
+        # Several, because HTCondor's own limit works or not by the second in which a job starts.
+        futures = [jobs.submit(["sleep", "200"], walltime="2s") for _ in range(4)]
+        in_time = jobs.submit(["sleep", "5"], walltime="1h")
+    for future in futures:
+        assert ending(future) == (None, None, "walltime"), future.outcome
+    assert in_time.result().ok
+    until(lambda: not any(in_queue(future.job_id()) for future in futures))
 
 
 def case_hold_release_and_cancel():
