@@ -8,7 +8,7 @@ demo: prerequisites .venv/ready
 
 test: prerequisites check
 	$(BIN)/python -m tests.lab images
-	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --durations=15 tests/integration tests/project
+	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --tb=short --durations=15 tests/integration tests/project
 
 check: .venv/ready
 	$(BIN)/ruff check

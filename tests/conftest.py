@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.lab import machine
 from tests.lab.host import Spec
 from tests.lab.lab import Lab
 from tests.lab.shell import private_name
@@ -18,6 +19,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.vm)
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("vm" if "vm" in item.fixturenames else item.path.stem))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A kernel that has panicked says so only on its console."""
+    report = yield
+    if report.failed and (vm := item.funcargs.get("vm")):
+        text = machine.console(vm.lab, vm.name).read_text(errors="replace")
+        report.sections.append(("The virtual machine's console", text[-3000:]))
+    return report
 
 
 @pytest.fixture(scope="module")

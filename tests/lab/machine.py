@@ -8,6 +8,9 @@ from pathlib import Path
 from . import images
 from .shell import root, run, wait_for
 
+# With a thread for each CPU, QEMU 7 can run stale code after the kernel patches itself, as it does for a
+# first CPU limit or cpuset. The guest then panics.
+EMULATION = ("-accel", "tcg,thread=single,tb-size=512")
 TOPOLOGY = (
     # QEMU's default processor is an AMD family that has no hyperthreads.
     *("-cpu", "qemu64,vendor=GenuineIntel"),
@@ -32,6 +35,10 @@ def _pid(lab, host):
         return None
 
 
+def console(lab, host):
+    return lab.folder / f"{host}.console"
+
+
 def running(lab, host):
     return _pid(lab, host) is not None
 
@@ -43,18 +50,12 @@ def start(lab, host, port):
     _personalise(lab, host, disk)
     kernel = f"root=/dev/vda rw console=ttyS0 quiet psi=1 mitigations=off systemd.hostname={host}"
     run(
-        *("qemu-system-x86_64", "-accel", "tcg,tb-size=512", *TOPOLOGY, "-nodefaults", "-display", "none"),
+        *("qemu-system-x86_64", *EMULATION, *TOPOLOGY, "-nodefaults", "-display", "none"),
         *("-kernel", files / "vmlinuz", "-initrd", files / "initrd.img"),
         *("-append", f"{kernel} systemd.wants=systemd-networkd.service"),
         *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"),
         *("-nic", f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
-        *(
-            "-serial",
-            f"file:{lab.folder / host}.console",
-            "-daemonize",
-            "-pidfile",
-            lab.folder / f"{host}.pid",
-        ),
+        *("-serial", f"file:{console(lab, host)}", "-daemonize", "-pidfile", lab.folder / f"{host}.pid"),
     )
 
 
