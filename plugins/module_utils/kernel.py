@@ -27,7 +27,8 @@ def read(path: str) -> str | None:
         finally:
             os.close(descriptor)
     except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.EOPNOTSUPP):
+        # An owner can give a group the name of a file that this kernel lacks.
+        if error.errno in (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.EOPNOTSUPP, errno.EISDIR):
             return None
         raise
     return data.decode(errors="surrogateescape").strip()
