@@ -8,6 +8,8 @@ import sys
 
 from ..plugins.module_utils.errors import PaddockError
 
+# A host has no galaxy.yml to read this from.
+RELEASE = "0.1.0"
 COMMANDS = {
     "status": "show this host's groups, CPUs, OOMs, startd and agents",
     "run": "run a command in a fresh group with limits",
@@ -15,14 +17,13 @@ COMMANDS = {
     "oom": "list OOM kills, and show who is nearest to a threshold",
     "defrag": "plan drains for large jobs, or simulate them on a job log",
     "submit": "submit a job to Grid Engine, Torque/PBS, Slurm or HTCondor",
-    "module": "run one of the collection's modules (Ansible calls this)",
     "cgroup": "restore declared groups and attach services (systemd calls this)",
 }
 
 
 def usage() -> str:
     lines = [f"  {name:8}{summary}" for name, summary in COMMANDS.items()]
-    return "\n".join(["usage: paddock COMMAND [--help] ...", "", *lines])
+    return "\n".join(["usage: paddock COMMAND [--help] ...", "       paddock --version", "", *lines])
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -30,7 +31,10 @@ def main(argv: list[str] | None = None) -> int:
     if name in ("-h", "--help"):
         print(usage())
         return 0
-    if name not in COMMANDS:
+    if name == "--version":
+        print(f"paddock {RELEASE}")
+        return 0
+    if name not in COMMANDS and name != "module":
         print(f"paddock: there is no command {name!r}\n{usage()}", file=sys.stderr)
         return 2
     try:

@@ -8,9 +8,12 @@ import json
 import sys
 
 from ..plugins.module_utils import entry
+from ..plugins.module_utils.errors import PaddockError
 
 
 def main(argv: list[str]) -> int:
+    if len(argv) != 1 or not argv[0].isidentifier():
+        raise PaddockError("Only Ansible calls this command.")
     call = json.load(sys.stdin)
     module = importlib.import_module(f"..plugins.modules.{argv[0]}", __package__)
     if hasattr(module, "NEEDS") and not importlib.util.find_spec(module.NEEDS):

@@ -1,6 +1,6 @@
 ---
 - name: Audit Paddock
-  hosts: &farm ~(htcondor_(manager|submit|execute)|drmaa_submit)$
+  hosts: ~(htcondor_(manager|submit|execute)|drmaa_submit)$
   gather_facts: false
   become: true
   check_mode: true
@@ -38,13 +38,5 @@
       when: inventory_hostname in audit_report.failures
       tags: [always]
 
-- name: Refuse to pass an empty inventory
-  hosts: "{{ '!all' if query('ansible.builtin.inventory_hostnames', farm) else 'localhost' }}"
-  gather_facts: false
-  vars:
-    farm: *farm
-  tasks:
-    - name: Say that nothing was audited
-      ansible.builtin.fail:
-        msg: No host is in htcondor_manager, htcondor_submit, htcondor_execute or drmaa_submit. Check the inventory (-i).
-      tags: [always]
+- name: Refuse an empty inventory
+  ansible.builtin.import_playbook: plays/empty_inventory.yml

@@ -6,3 +6,6 @@
   tasks:
     - name: Apply the roles
       ansible.builtin.import_tasks: tasks/roles.yml
+
+- name: Refuse an empty inventory
+  ansible.builtin.import_playbook: plays/empty_inventory.yml

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import io
+import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import PaddockError
-from . import resident
+from . import resident, spelling
 
 COLLECTION = Path(__file__).parents[2]
 PACKAGE = "ansible_collections/paddock/batch"
@@ -58,11 +59,22 @@ class BundleAction(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
+            self._check_spelling(task_vars or {})
             return self.perform(dict(self._task.args), task_vars or {})
         except PaddockError as error:
             return {"failed": True, "msg": str(error)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _check_spelling(self, task_vars: dict[str, Any]) -> None:
+        """A role answers for its own variables. Our playbooks do for all, since a typo can leave a role out."""
+        collection, _, role = task_vars.get("ansible_role_name", "").rpartition(".")
+        if "paddock_roles" in task_vars:
+            spelling.check_variables(task_vars, sorted(os.listdir(spelling.ROLES)))
+            for warning in spelling.stray_groups(task_vars["groups"]):
+                self._display.warning(warning)
+        elif collection == "paddock.batch":
+            spelling.check_variables(task_vars, [role])
 
     def perform(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         return self.execute(self._task.action, args, task_vars)
@@ -70,12 +82,12 @@ class BundleAction(ActionBase):
     def execute(self, module: str, args: dict[str, Any], task_vars: dict[str, Any] | None) -> dict[str, Any]:
         name, parts = module.rpartition(".")[2], contents()
         current = version(parts)
-        spec = getattr(importlib.import_module(f"..modules.{name}", __package__), "SPEC", None)
-        if not spec or "bundle" in spec["argument_spec"]:
+        spec = importlib.import_module(f"..modules.{name}", __package__).SPEC
+        if "bundle" in spec["argument_spec"]:
             args = {**args, "bundle": current}
 
         def call() -> dict[str, Any]:
-            found = spec and resident.call(self, current, name, spec, args, task_vars or {})
+            found = resident.call(self, current, name, spec, args, task_vars or {})
             return found or self._execute_module(f"paddock.batch.{name}", args, task_vars=task_vars)
 
         result = call()

@@ -24,9 +24,9 @@ def call(
     task = action._task
     # A path is expanded where it is validated, and that would be the controller.
     has_paths = any(option.get("type") == "path" for option in spec["argument_spec"].values())
-    # Mitogen keeps modules loaded on the host by itself, and forbids the question of pipelining.
-    mitogen = "mitogen" in type(action._connection).__module__
-    if has_paths or mitogen or task.delegate_to or not action._is_pipelining_enabled("new"):
+    # Mitogen can always feed a command's input, and forbids the question.
+    pipelines = "mitogen" in type(action._connection).__module__ or action._is_pipelining_enabled("new")
+    if has_paths or task.delegate_to or not pipelines:
         return None
     rules = {key: value for key, value in spec.items() if key != "supports_check_mode"}
     checked = ArgumentSpecValidator(**rules).validate(json.loads(json.dumps(args, default=str)))

@@ -90,10 +90,22 @@ def test_files_saved_on_windows_change_nothing(site):
     assert output.count("changed=0") == len(HOSTS), output
 
 
+def test_a_misspelt_variable_changes_nothing(site):
+    output = site("! ansible-playbook paddock.batch.site --limit worker01 -e oomwatch_dryrun=true")
+    assert "Did you mean oomwatch_dry_run?" in output
+    assert "changed=0" in output
+
+
+def test_an_inventory_with_the_wrong_groups_is_refused(site):
+    output = site("printf '[workers]\\nworker01\\n' > wrong.ini; ! ansible-playbook -i wrong.ini paddock.batch.site")
+    assert "No host is in htcondor_manager" in output
+
+
 def test_it_also_runs_under_mitogen(site, lab):
     lab["worker02"].sh("rm /opt/paddock/current")
     strategy = " ".join(f"{name}={value}" for name, value in MITOGEN.items())
     site(f"{strategy} ansible-playbook paddock.batch.site --limit worker02 -e ansible_user=root")
+    assert "changed=0" in site(f"{strategy} ansible-playbook paddock.batch.site --limit worker02")
     assert "Nothing needs attention" in lab["worker02"].sh("paddock status")
 
 

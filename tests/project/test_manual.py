@@ -20,6 +20,11 @@ def documented():
     return json.loads(run(BIN / "ansible-doc", "--json", *names).stdout)
 
 
+def test_the_command_knows_the_release():
+    release = yaml.safe_load((CHECKOUT / "galaxy.yml").read_text())["version"]
+    assert run(BIN / "paddock", "--version").stdout == f"paddock {release}\n"
+
+
 def test_the_reference_is_current():
     assert [page.name for page, text in reference.pages().items() if page.read_text() != text] == []
 
