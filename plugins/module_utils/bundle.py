@@ -45,11 +45,14 @@ def installed() -> str | None:
 
 def claim(user: str, version: str, outcome: Outcome) -> None:
     """Keep this version on the host for a role or module. Call it before any other change."""
+    own = Outcome(check=outcome.check)
     if installed() != version:
         if not outcome.check:
             raise Missing
-        outcome.change(f"{HOME}/current", installed() or "", version)
-    files.converge([File(f"{CLAIMS}/{user}", b""), *filter(_ours, _links())], outcome)
+        own.change(f"{HOME}/current", installed() or "", version)
+    files.converge([File(f"{CLAIMS}/{user}", b""), *filter(_ours, _links())], own)
+    # In check mode, a module's second claim finds the same to do as its first.
+    outcome.diff += [change for change in own.diff if change not in outcome.diff]
 
 
 def release(user: str, outcome: Outcome) -> None:

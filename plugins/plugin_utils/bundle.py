@@ -65,6 +65,8 @@ class BundleAction(ActionBase):
             return {"failed": True, "msg": str(error)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
+            # The arguments go back to the main process with the result. Each value's origin would make that slow.
+            self._task.args = resident.plain(self._task.args)
 
     def _check_spelling(self, task_vars: dict[str, Any]) -> None:
         """A role answers for its own variables. Our playbooks do for all, since a typo can leave a role out."""

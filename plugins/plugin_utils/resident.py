@@ -17,6 +17,11 @@ from ..module_utils.bundle import SYSTEM_HOME
 from ..module_utils.entry import DECLINED
 
 
+def plain(args: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments as a module receives them, without Ansible's own types."""
+    return json.loads(json.dumps(args, default=str))
+
+
 def call(
     action: Any, version: str, name: str, spec: Mapping[str, Any], args: Mapping[str, Any], task_vars: Mapping[str, Any]
 ) -> dict[str, Any] | None:
@@ -29,7 +34,7 @@ def call(
     if has_paths or task.delegate_to or not pipelines:
         return None
     rules = {key: value for key, value in spec.items() if key != "supports_check_mode"}
-    checked = ArgumentSpecValidator(**rules).validate(json.loads(json.dumps(args, default=str)))
+    checked = ArgumentSpecValidator(**rules).validate(plain(args))
     if checked.error_messages or (task.check_mode and not spec.get("supports_check_mode")):
         return None
     launcher = f"{SYSTEM_HOME}/{version}/bin/paddock"
