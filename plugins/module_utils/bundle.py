@@ -28,9 +28,13 @@ class Missing(Exception):
     """The controller must send the bundle and call the module again."""
 
 
+def site_packages() -> str:
+    """Where this Python finds what the administrator, or the account, installs."""
+    return site.getsitepackages([sys.prefix])[0] if ROOT else site.getusersitepackages()
+
+
 def _links() -> list[File]:
-    modules = site.getsitepackages([sys.prefix])[0] if ROOT else site.getusersitepackages()
-    return [File(LINK, target=COMMAND), File(f"{modules}/paddock.py", target=f"{HOME}/current/paddock.py")]
+    return [File(LINK, target=COMMAND), File(f"{site_packages()}/paddock.py", target=f"{HOME}/current/paddock.py")]
 
 
 def _ours(link: File) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import glob
 import importlib.util
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -35,7 +36,8 @@ def result_of(work: Work, params: dict[str, Any], check: bool, diff: bool) -> di
         return {"failed": True, "msg": str(error)}
     return {
         "changed": outcome.changed,
-        "warnings": outcome.warnings,
+        # Ansible names no host beside a warning, and prints equal ones once.
+        "warnings": [f"{os.uname().nodename}: {warning}" for warning in outcome.warnings],
         **({"diff": outcome.diff} if diff else {}),
         **result,
     }
