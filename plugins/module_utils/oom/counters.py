@@ -14,6 +14,8 @@ from . import linux
 from .tree import Group, Tree
 
 NEVER = float("-inf")
+# How long after an alarm its kill may come: the kernel first prints a report, perhaps to a slow console.
+WINDOW = 3.0
 
 
 @dataclass
@@ -129,5 +131,27 @@ class Counters:
         return tally.alarms - above
 
 
-def host_kills() -> int:
+def _host_total() -> int:
     return int((kernel.read("/proc/vmstat") or "").partition("\noom_kill ")[2].partition("\n")[0] or 0)
+
+
+class HostKills:
+    """A host-wide OOM raises no alarm on v1, and the log may be silent. The host's total still moves.
+
+    `unclaimed` are its recent kills that no record has explained.
+    """
+
+    def __init__(self) -> None:
+        self._total, self.unclaimed, self.moved_at = _host_total(), 0, NEVER
+
+    def sample(self) -> None:
+        now, total = time.monotonic(), _host_total()
+        if total != self._total:
+            self.unclaimed += total - self._total
+            self._total, self.moved_at = total, now
+        elif now - self.moved_at > WINDOW:
+            self.unclaimed = 0
+
+    def claim(self, kills: int) -> None:
+        self.sample()
+        self.unclaimed = max(self.unclaimed - kills, 0)

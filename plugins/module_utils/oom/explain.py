@@ -1,4 +1,4 @@
-"""One record for each kernel OOM. Alarms and the log say when to look; the counters say what happened."""
+"""Finding each kernel OOM, its victim and its cause. Alarms and the log say when to look; the counters say what."""
 
 from __future__ import annotations
 
@@ -7,34 +7,21 @@ import os
 import select
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from .. import kernel
-from ..cgroup import members, paths
-from . import counters, history, kmsg
+from ..cgroup import paths
+from . import counters, kmsg
+from .counters import WINDOW
+from .drafts import Drafts
 from .history import Record
 from .tree import Group, Tree, display_name
 
-# How long after an alarm its kill may come: the kernel first prints a report, perhaps to a slow console.
-WINDOW = 3.0
 # Several threads of one victim raise several alarms.
 ECHO = 0.1
 # A removed v1 group's last signal comes from a kernel worker, a little after rmdir.
 LINGER = 1.0
-# A startd answers slowly just when its host is short of memory.
-NAME_WAIT = 20.0
-
-
-@dataclass
-class Draft:
-    """A record that may still gain kills, when the kernel takes the `whole` group, or the name of its job."""
-
-    record: Record
-    group: Group | None
-    since: float
-    whole: bool = False
-    incident: kmsg.Incident | None = None
 
 
 class Explainer:
@@ -43,20 +30,20 @@ class Explainer:
     def __init__(
         self, tree: Tree, poller: select.epoll, saved: Mapping[str, Any], resolving: Callable[[Group], bool]
     ) -> None:
-        self.tree, self._resolving = tree, resolving
+        self.tree = tree
         self.counters = counters.Counters(tree, poller, self._alarmed)
         self._tallies = self.counters.tallies
         self.log = kmsg.Log(saved.get("sequence"))
         self._saved: Mapping[str, list[int]] = saved.get("counters", {})
         self._covered: list[str] = saved.get("parents", [])
         self._incidents = [kmsg.Incident(**fields) for fields in saved.get("incidents", ())]
-        self.drafts = [Draft(record, None, 0) for record in saved.get("drafts", ())]
+        self._drafts = Drafts(self.counters, saved.get("drafts", ()), resolving, self._collect)
         self._suspects: dict[Group, float] = {}
         self._unheard: set[Group] = set()
         self._departed: collections.deque[tuple[float, Group]] = collections.deque()
         # Where counters nest: the groups removed below each one since its totals were last explained.
         self._unsettled: dict[Group, list[Group]] = {}
-        self._host_kills, self._unclaimed, self._host_kill_at = counters.host_kills(), 0, counters.NEVER
+        self._host = counters.HostKills()
         self._alarm_at = self._swept_at = counters.NEVER
         self.changed = True
         tree.on_add.append(self._added)
@@ -74,7 +61,7 @@ class Explainer:
             "sequence": self.log.parser.sequence,
             "counters": {str(inode): [tally.kills, tally.hits, tally.below] for inode, tally in live},
             "incidents": [asdict(incident) for incident in self._incidents],
-            "drafts": [draft.record for draft in self.drafts],
+            "drafts": [draft.record for draft in self._drafts.open],
         }
 
     def _added(self, group: Group) -> None:
@@ -133,20 +120,11 @@ class Explainer:
                 self._incidents.append(incident)
                 self._alarmed(group)
 
-    def sample_host(self) -> None:
-        """A host-wide OOM raises no alarm on v1, and the log may be silent. The host's total still moves."""
-        now, total = time.monotonic(), counters.host_kills()
-        if total != self._host_kills:
-            self._unclaimed += total - self._host_kills
-            self._host_kills, self._host_kill_at = total, now
-        elif now - self._host_kill_at > WINDOW:
-            self._unclaimed = 0
-
     def sweep(self) -> None:
         """Call it each second."""
-        self.sample_host()
+        self._host.sample()
         # The host's total moves just before the group's, so a kill is looked for in two sweeps at most.
-        if self._unclaimed and not self.counters.nested and self._host_kill_at > self._swept_at - ECHO:
+        if self._host.unclaimed and not self.counters.nested and self._host.moved_at > self._swept_at - ECHO:
             self._swept_at = time.monotonic()
             for group in self.tree.groups.values():
                 self._suspect(group)
@@ -164,10 +142,11 @@ class Explainer:
             self._settle(incident, now)
         while self._departed and now - self._departed[0][0] > LINGER:
             self._forget(self._departed.popleft()[1])
-        done = [draft for draft in self.drafts if self._complete(draft, now)]
-        self.drafts = [draft for draft in self.drafts if not any(draft is each for each in done)]
-        records = [self._finish(draft) for draft in done]
-        if not (self._suspects or self.drafts or self._incidents):
+        if done := self._drafts.take_complete(now):
+            self.changed = True
+            self.read_log()  # It may name more victims by now.
+        records = [draft.finished() for draft in done]
+        if not (self._suspects or self._drafts.open or self._incidents):
             return records, None
         return records, min(max((now - self._alarm_at) / 8, 0.001), 0.1)
 
@@ -226,7 +205,7 @@ class Explainer:
 
     def _draft_departed(self, parent: Group, gone: list[Group], count: int) -> None:
         """The victim's group was removed before its counter was read. Name it only if one candidate stands out."""
-        drafted = [group for group in gone if any(draft.whole and draft.group is group for draft in self.drafts)]
+        drafted = [group for group in gone if self._drafts.taken_whole(group)]
         hit = [group for group in gone if self._unexplained(group)]
         candidates = drafted or hit or [group for group in gone if not any(other.parent is group for other in gone)]
         if len(candidates) == 1 or (hit and len(candidates) <= count):
@@ -250,9 +229,9 @@ class Explainer:
             # A living group's victim may yet show in a counter.
             ripe = group.gone or (gone and now - self._tallies[group].hit_at > ECHO)
             if ripe and group.inside:
-                self.sample_host()
+                self._host.sample()
                 self.read_log()
-                if self._unclaimed and not any(paths.within(i.victim, group.real) for i in self._incidents):
+                if self._host.unclaimed and not any(paths.within(i.victim, group.real) for i in self._incidents):
                     for each in group.downward():
                         self._collect(each)
                     if self._unexplained(group):
@@ -290,8 +269,7 @@ class Explainer:
 
     def _draft(self, victim: Group, kills: int, incident: kmsg.Incident | None = None) -> None:
         self.changed = True
-        self.sample_host()
-        self._unclaimed = max(self._unclaimed - kills, 0)
+        self._host.claim(kills)
         cause, culprit = self._culprit(victim)
         if incident:
             cause = "host" if incident.culprit is None else "parent"
@@ -301,53 +279,7 @@ class Explainer:
         for each in (victim, culprit):
             if each in self._tallies and each:
                 self._tallies[each].explained_at = now
-        whole = [each for each in victim.upward() if self._goes_whole(each)]
-        group = victim.holder or (whole[-1] if whole else victim)
-        for draft in self.drafts:
-            if draft.whole and draft.group in list(victim.upward()) and not incident:
-                draft.record["kills"] += kills
-                return
-        own = culprit is not None and paths.within(culprit.real, group.real)
-        limit = group.limit or (incident.limit if incident and culprit is group else None)
-        peak = self.counters.read_peak(group) if group in self._tallies else None
-        record = history.new(
-            "oom",
-            time.time() - max(now - incident.at, 0) if incident else None,
-            cgroup=group.name,
-            real_path=None if group.name.endswith("/?") else group.real,
-            kills=kills,
-            cause="own" if own else cause,
-            cause_cgroup=culprit.name or "/" if culprit else None,
-            process=incident.process if incident else None,
-            limit_bytes=limit,
-            peak_bytes=peak or (limit if culprit is group else None),
-        )
-        self.drafts.append(Draft(record, group, now, bool(whole), incident))
-
-    def _goes_whole(self, group: Group) -> bool:
-        if not self.counters.unified or group.gone:
-            return False
-        return kernel.read(f"{self.tree.folder(group)}/memory.oom.group") == "1"
-
-    def _complete(self, draft: Draft, now: float) -> bool:
-        group = draft.group
-        if not group or now - draft.since > NAME_WAIT:
-            return True
-        if draft.whole and now - draft.since < WINDOW:
-            if self.tree.alive(group) and members.pids(self.tree.folder(group)):
-                return False
-            for each in group.upward():
-                if each.inside and each in self._tallies:
-                    self._collect(each)
-        return not self._resolving(group)
-
-    def _finish(self, draft: Draft) -> Record:
-        self.changed = True
-        self.read_log()
-        if draft.incident and len(draft.incident.killed) > (not draft.whole):
-            # The kernel counts the first victim of a whole group twice.
-            draft.record["kills"] = len(draft.incident.killed)
-        return {**draft.record, **history.of_job(draft.group.job if draft.group else None)}
+        self._drafts.add(victim, kills, cause, culprit, incident)
 
     def close(self) -> None:
         for group in self._tallies:
