@@ -93,7 +93,8 @@ def duration(value: object, name: str) -> float:
     parts = re.findall(part, text) if re.fullmatch(rf"(?:{part}){{1,6}}", text) else []
     if not parts or any(unit not in DURATION_UNITS for number, unit in parts):
         raise invalid(name, value, "is not a duration. Write it like 30s, 5m, 1h30m or 2d.")
-    return sum(float(number) * DURATION_UNITS[unit] for number, unit in parts)
+    # Rounded, so that 0.1h and 6m are the same.
+    return round(sum(float(number) * DURATION_UNITS[unit] for number, unit in parts), 6)
 
 
 def number(value: object, name: str, low: float = 0, high: float = 2**53) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .. import agent, bundle, command, files, storage, systemd, values
@@ -39,14 +40,14 @@ SERVICE = (
 )
 
 
-def _agent(settings: Mapping[str, Any]) -> agent.Agent:
+def _agent(config: Config) -> agent.Agent:
     return agent.Agent(
         NAME,
         "Paddock's OOM watch",
         "oom watch",
         SERVICE,
         [f"Before={daemons.SERVICE}"],
-        [File(policy.PATH, storage.dump(settings, policy.FORMAT).encode())],
+        [File(policy.PATH, storage.dump(policy.spell(config), policy.FORMAT).encode())],
     )
 
 
@@ -104,8 +105,7 @@ def _check_programs(config: Config) -> None:
 
 
 def present(given: Mapping[str, Any], version: str, outcome: Outcome) -> dict[str, Any]:
-    settings = {key: given[key] for key in policy.SETTINGS if not values.is_empty(given[key])}
-    config, layout = policy.parse(settings), hierarchy.detect()
+    config, layout = policy.parse({key: given[key] for key in policy.SETTINGS}), hierarchy.detect()
     if "memory" not in layout.mounts:
         raise PaddockError(
             "The memory controller is off on this host. Remove cgroup_disable=memory from its boot line."
@@ -118,13 +118,13 @@ def present(given: Mapping[str, Any], version: str, outcome: Outcome) -> dict[st
     _check_htcondor(config, view, outcome)
     executes = bool(view and "STARTD" in view.daemons)
     if view and executes:
-        settings["bases"] = _bases(layout, view.value("BASE_CGROUP"))
+        config = replace(config, bases=tuple(_bases(layout, view.value("BASE_CGROUP"))))
     if not (view and "SCHEDD" in view.daemons):
-        settings.pop("release", None)
+        config = replace(config, release=None)
     bundle.claim(NAME, version, outcome)
     _converge_htcondor(config.job_policy if executes else None, outcome)
-    agent.converge(_agent(settings), version, outcome)
-    return {"jobs_watched": executes, "releases": "release" in settings}
+    agent.converge(_agent(config), version, outcome)
+    return {"jobs_watched": executes, "releases": bool(config.release)}
 
 
 def _converge_htcondor(jobs: Policy | None, outcome: Outcome) -> None:
@@ -136,7 +136,7 @@ def _converge_htcondor(jobs: Policy | None, outcome: Outcome) -> None:
 def absent(outcome: Outcome) -> None:
     # Without its clauses the startd ignores the orders that it has.
     _converge_htcondor(None, outcome)
-    agent.remove(_agent({}), outcome)
+    agent.remove(_agent(Config()), outcome)
     if not outcome.check:
         for episode in state.load().get("episodes", {}).values():
             if episode["stage"] == "hard" and not episode["dry_run"]:

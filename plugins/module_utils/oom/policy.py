@@ -107,7 +107,7 @@ def _ratio(value: object, name: str) -> float:
     ratio = values.number(text[:-1], name) / 100 if text.endswith("%") else values.number(value, name)
     if not 0.01 <= ratio <= 16:
         raise values.invalid(name, value, "is not a ratio from 0.01 to 16. Write it like 0.9, 90% or 1.25.")
-    return ratio
+    return round(ratio, 6)
 
 
 def _policy(path: str, value: object) -> Policy:
@@ -165,7 +165,7 @@ def _groups(value: object, name: str, patterns: bool = False) -> tuple[str, ...]
     _few(len(given), name)
     for path in given:
         paths.parse(re.sub(r"[*?@]", "_", path) if patterns else path, name)
-    return tuple(path.strip("/") for path in given)
+    return tuple(sorted({path.strip("/") for path in given}))
 
 
 def _release(value: object, name: str) -> Release | None:
@@ -208,6 +208,22 @@ def parse(settings: object) -> Config:
     return Config(
         **{key: parsers[key](item, key) for key, item in values.options(settings, "oomwatch", parsers).items()}
     )
+
+
+def _spelt(part: Config | Policy | Release, default: Config | Policy | Release) -> dict[str, Any]:
+    changed = {key: value for key, value in vars(part).items() if value != getattr(default, key)}
+    for key in changed.keys() & {"grace", "timeout", "delay"}:
+        changed[key] = f"{changed[key]:f}".rstrip("0").rstrip(".") + "s"
+    return changed
+
+
+def spell(config: Config) -> dict[str, Any]:
+    """What parse() takes, in one spelling and without defaults, so that only another meaning changes the file."""
+    settings = _spelt(config, Config())
+    settings["policies"] = {path: _spelt(each, Policy()) for path, each in config.policies.items()}
+    if release := config.release:
+        settings["release"] = {**_spelt(release, Release(0)), "max_memory": f"{release.max_memory}B"}
+    return settings
 
 
 def stored() -> dict[str, Any]:
