@@ -18,6 +18,7 @@ from ..plugins.module_utils.cpuset import ledger, reservations, v2
 from ..plugins.module_utils.errors import PaddockError
 from ..plugins.module_utils.task import broker, client, leases, service
 from . import daemon
+from .output import printable
 
 TICK = 0.5
 FULL_PASS = 10
@@ -60,7 +61,7 @@ def _log(work: Callable[[], Iterable[str]], before: Iterable[str] = ()) -> list[
         lines = [str(error)]
     for line in lines:
         if line not in before:
-            print(line, flush=True)
+            print(printable(line), flush=True)
     return lines
 
 

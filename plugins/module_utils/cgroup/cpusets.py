@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from collections.abc import Iterable, Mapping
 
 from .. import cpulist, kernel
-from . import members, paths
+from . import paths, walk
 
 Ids = frozenset[int]
 
 
 def read(mount: str, tops: Iterable[str], key: str) -> dict[str, Ids]:
     """The `cpus` or `mems` of the root ("") and of every group from `tops` down, by real path."""
-    folders = [mount, *(folder for top in tops for folder in members.subtree(f"{mount}/{top}"))]
+    folders = [mount, *(folder for top in tops for folder in walk.subtree(f"{mount}/{top}"))]
     texts = {folder[len(mount) + 1 :]: kernel.read(f"{folder}/cpuset.{key}") for folder in folders}
     parsed = {text: cpulist.parse(text) for text in set(texts.values()) if text is not None}
-    return {real: parsed[text] for real, text in texts.items() if text is not None}
+    found: dict[str, Ids] = {}
+    for real, text in texts.items():
+        # A group may be made again between the reads of it and of its child.
+        if text is not None and (not real or paths.parent(real) in found):
+            found[real] = parsed[text]
+    return found
+
+
+def write(file: str, text: str) -> None:
+    """Set one list. Children too deep for read() get the same, if they stand in the way."""
+    try:
+        kernel.write(file, text)
+    except kernel.Rejected as error:
+        if error.errno != errno.EBUSY:
+            raise
+        (folder, name), cuts = os.path.split(file), list[walk.Cut]()
+        next(walk.subtree(folder, cuts), None)
+        old = kernel.read(file)
+        for step in walk.beyond(cuts):
+            kernel.write(f"{step.folder}/{name}", old if step.entering else text)
+        kernel.write(file, text)
 
 
 def retarget(current: Mapping[str, Ids], pinned: Mapping[str, Ids | None]) -> dict[str, Ids]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..errors import PaddockError
 from ..values import format_size
-from . import members, paths, usage
+from . import members, paths, usage, walk
 from .declaration import Intent
 from .hierarchy import Hierarchy
 from .record import Record
@@ -17,7 +17,7 @@ from .record import Record
 def _promised(hierarchy: Hierarchy, real: str, declared: set[str]) -> int:
     """The sum of the limits that schedulers gave to the jobs now running below a group."""
     total, top, job = 0, hierarchy.folder(real), None
-    for folder in members.subtree(top):
+    for folder in walk.subtree(top):
         each = real + folder[len(top) :]
         if each not in declared and not (job and paths.within(each, job)):
             limit = usage.memory_limit(hierarchy, each)

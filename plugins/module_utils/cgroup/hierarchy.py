@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -47,8 +48,14 @@ class Hierarchy(NamedTuple):
         return [f"{mount}/{real}" for mount in mounts]
 
     def group_of(self, pid: int | str, controller: str = "memory") -> str | None:
-        """The real path of a process's group, or None if it has ended."""
-        for line in (kernel.read(f"/proc/{pid}/cgroup") or "").split("\n"):
+        """The real path of a process's group, or None if it has ended or is too deep for the kernel to say."""
+        try:
+            text = kernel.read(f"/proc/{pid}/cgroup") or ""
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            return None
+        for line in text.split("\n"):
             controllers, colon, real = line.partition(":")[2].partition(":")
             if colon and ("" if self.unified else controller) in controllers.split(","):
                 return real.lstrip("/")

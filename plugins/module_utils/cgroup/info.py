@@ -25,6 +25,14 @@ def describe_topology() -> dict[str, Any]:
     }
 
 
+def _processes(folder: str) -> int | None:
+    """None if an owner has closed a group in it to this user."""
+    try:
+        return len(members.pids(folder))
+    except PermissionError:
+        return None
+
+
 def describe_group(hierarchy: Hierarchy, path: str, group: record.Group | None) -> dict[str, Any]:
     real = hierarchy.real(path)
     found = {
@@ -40,7 +48,7 @@ def describe_group(hierarchy: Hierarchy, path: str, group: record.Group | None) 
         "owner": declared.get("owner", {}).get("name"),
         "services": declared.get("services", []),
         "limits": usage.limits(hierarchy, real),
-        "usage": {**usage.usage(hierarchy, real), "processes": len(members.pids(hierarchy.folder(real)))},
+        "usage": {**usage.usage(hierarchy, real), "processes": _processes(hierarchy.folder(real))},
         "pressure": usage.pressure(f"{hierarchy.folder(real)}/{{}}.pressure"),
     }
 

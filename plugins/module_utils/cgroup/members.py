@@ -12,11 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .. import kernel
 from ..errors import PaddockError
+from . import walk
 
 # Well below the usual limit of 1,024 descriptors.
 BATCH = 256
-# An owner can nest groups past the kernel's 4,096 bytes. This leaves room for a control file's name.
-MAX_PATH = 4000
 # The group of the idle process that keeps a scope for tasks alive on v2. It counts as nobody's process.
 KEEPER = "keeper"
 
@@ -25,28 +24,12 @@ def _is_keeper(folder: str) -> bool:
     return folder.endswith(f".scope/{KEEPER}") and folder.split("/")[-2].startswith("paddock-tasks-")
 
 
-def subtree(folder: str) -> Iterator[str]:
-    """The folder and those below it, parents first. Nothing if it is gone."""
-    pending = [folder]
-    while pending:
-        current = pending.pop()
-        with contextlib.suppress(FileNotFoundError):
-            # A folder has two links, and one more for each child. Listing its files would cost far more.
-            if os.stat(current).st_nlink > 2:
-                pending += [
-                    entry.path
-                    for entry in os.scandir(current)
-                    if entry.is_dir() and len(os.fsencode(entry.path)) <= MAX_PATH
-                ]
-            yield current
-
-
 def pids(*folders: str) -> set[int]:
     """The processes in these groups and below them."""
     return {
         int(pid)
         for top in folders
-        for folder in subtree(top)
+        for folder in walk.everything(top)
         if not _is_keeper(folder)
         for pid in (kernel.read(f"{folder}/cgroup.procs") or "").split()
     }
@@ -73,11 +56,16 @@ def send(folders: Sequence[str], number: int, only: Iterable[int] | None = None,
                     ended.poll(wait * 1000)
 
 
+def _writable(file: str) -> bool:
+    """Where the kernel has no such file, an owner can make a group of its name."""
+    return os.path.isfile(file) and os.access(file, os.W_OK)
+
+
 def kill(folders: Sequence[str], timeout: float = 30) -> None:
     """SIGKILL all that is in a group, given its folder in each hierarchy, and wait until it is empty."""
     deadline, pause = time.monotonic() + timeout, 0.0005
     while left := pids(*folders):
-        if os.access(f"{folders[0]}/cgroup.kill", os.W_OK):
+        if _writable(f"{folders[0]}/cgroup.kill"):
             kernel.write(f"{folders[0]}/cgroup.kill", 1)
         else:
             with _frozen(folders):
@@ -91,13 +79,13 @@ def kill(folders: Sequence[str], timeout: float = 30) -> None:
 @contextlib.contextmanager
 def _frozen(folders: Sequence[str]) -> Iterator[None]:
     """Keep a v1 group from forking while it is signalled. Its processes die when they thaw."""
-    states = [file for folder in folders if os.access(file := f"{folder}/freezer.state", os.W_OK)]
+    states = [file for folder in folders if _writable(file := f"{folder}/freezer.state")]
     for state in states:
         kernel.write(state, "FROZEN")
     try:
         yield
     finally:
-        for folder in (each for state in states for each in subtree(os.path.dirname(state))):
+        for folder in (each for state in states for each in walk.everything(os.path.dirname(state))):
             with contextlib.suppress(kernel.Rejected):
                 kernel.write(f"{folder}/freezer.state", "THAWED")
 
@@ -118,18 +106,30 @@ def _dismiss(keeper: str) -> None:
                 select.select([handle], [], [], 10)
 
 
+def _rmdir(path: str, top: str, above: int | None = None) -> None:
+    """The kernel may need a moment to let go of a group."""
+    for attempt in range(11):
+        try:
+            return os.rmdir(path, dir_fd=above)
+        except FileNotFoundError:
+            break
+        except OSError as error:
+            if error.errno != errno.EBUSY or attempt == 10:
+                which = path if above is None else f"a group deep in {top}"
+                raise PaddockError(f"Cannot remove {which}: {error.strerror}.") from error
+            time.sleep(0.001 * 2**attempt)
+    return None
+
+
 def remove(folders: Iterable[str]) -> None:
-    """Remove empty groups, children first. The kernel may need a moment to let go of one."""
-    for folder in (each for top in folders for each in reversed(list(subtree(top)))):
-        if _is_keeper(folder):
-            _dismiss(folder)
-        for attempt in range(11):
-            try:
-                os.rmdir(folder)
-                break
-            except FileNotFoundError:
-                break
-            except OSError as error:
-                if error.errno != errno.EBUSY or attempt == 10:
-                    raise PaddockError(f"Cannot remove {folder}: {error.strerror}.") from error
-                time.sleep(0.001 * 2**attempt)
+    """Remove empty groups, children first."""
+    for top in folders:
+        cuts: list[walk.Cut] = []
+        near = list(walk.subtree(top, cuts))
+        for step in walk.beyond(cuts):
+            if not step.entering:
+                _rmdir(step.name, top, step.above)
+        for folder in reversed(near):
+            if _is_keeper(folder):
+                _dismiss(folder)
+            _rmdir(folder, top)

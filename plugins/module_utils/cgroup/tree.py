@@ -97,8 +97,9 @@ def _quietly(action: object, *arguments: object) -> None:
 
 
 def _put(file: str, old: str, new: str) -> None:
-    for text in controls.spell(os.path.basename(file), old, new):
-        kernel.write(file, text)
+    name = os.path.basename(file)
+    for text in controls.spell(name, old, new):
+        (cpusets.write if name.startswith("cpuset.") else kernel.write)(file, text)
 
 
 def _write(hierarchy: Hierarchy, write: Write, force: bool) -> None:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from .. import cpulist, kernel
-from ..cgroup import cpusets, members, paths, record
+from ..cgroup import cpusets, members, paths, record, walk
 from ..cgroup.hierarchy import Hierarchy
 from ..outcome import Outcome
 from ..task import leases
@@ -53,7 +53,7 @@ def _write(hierarchy: Hierarchy, targets: Mapping[str, Pool | None], outcome: Ou
             outcome.change(file, cpulist.render(old), cpulist.render(new))
             try:
                 if not outcome.check:
-                    kernel.write(file, cpulist.render(new))
+                    cpusets.write(file, cpulist.render(new))
             except kernel.Rejected as error:
                 # HTCondor or an owner has made or removed a group since the tree was read.
                 if tries and error.errno in (errno.EBUSY, errno.ENOENT, errno.ENODEV, errno.EACCES, errno.ENOSPC):
@@ -84,7 +84,7 @@ def _evacuate(folder: str, homes: Mapping[int, str] | str, outcome: Outcome) -> 
 def _dissolve(top: str, refuge: str, outcome: Outcome) -> None:
     """Remove a group and those below it. Their processes go on in `refuge`."""
     if os.path.isdir(top):
-        for folder in members.subtree(top):
+        for folder in walk.everything(top):
             _evacuate(folder, refuge, outcome)
         outcome.change(top, "present", "absent")
         if not outcome.check:
@@ -99,7 +99,7 @@ def _send_home(hierarchy: Hierarchy, ledger: Ledger, reals: Iterable[str], outco
         for pid in _residents(folder):
             own = hierarchy.group_of(pid) or ""
             lease = leases.read(own.rpartition("/")[2])
-            if lease and lease.reservation:
+            if lease and lease.reservation and lease.real == own:
                 own = hierarchy.real(f"{ledger.reserved}/{lease.reservation}")
             below = [real for real in paths.lineage(own) if real.startswith(f"{top}/") and real != f"{top}/reserved"]
             choices = (hierarchy.folder(real, "cpuset") for real in [*reversed(below), f"{top}/{leases.STRAYS}"])
@@ -130,7 +130,7 @@ def enforce(hierarchy: Hierarchy, ledger: Ledger, pools: Pools, outcome: Outcome
     if not state.ids(hierarchy, strays, "cpus") or not state.ids(hierarchy, strays, "mems"):
         _write(hierarchy, {strays: None}, outcome)
     for root in dict.fromkeys(hierarchy.mounts.values()):
-        for folder in list(members.subtree(f"{root}/{reserved}")):
+        for folder in list(walk.subtree(f"{root}/{reserved}")):
             real = folder[len(root) + 1 :]
             orphan = paths.parent(real) == reserved and real not in reals.values()
             # Processes that linger leave only the cpuset. Their other groups go when they have ended.

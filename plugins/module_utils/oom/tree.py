@@ -15,7 +15,7 @@ from . import linux
 from .policy import Config
 
 LIMIT_FILES = ("memory.max", "memory.limit_in_bytes")
-MAX_DEPTH = 32
+MAX_DEPTH, MAX_BYTES = 32, 2048
 # A job may make groups of its own, and must not use up the watcher's descriptors with them.
 MAX_PER_JOB = 256
 SPARE_DESCRIPTORS = 512
@@ -132,7 +132,10 @@ class Tree:
             return
         holder = parent.holder if parent else None
         crowded = self.inotify and len(self.groups) >= self._capacity
-        if crowded or real.count("/") >= MAX_DEPTH or len(real) > 2048 or (holder and holder.held >= MAX_PER_JOB):
+        deep = real.count("/") >= MAX_DEPTH or len(os.fsencode(real)) > MAX_BYTES
+        # Any user may take a snapshot, and an owner's umask may close a group to them.
+        closed = not self.inotify and not os.access(self.hierarchy.folder(real), os.R_OK | os.X_OK)
+        if crowded or deep or closed or (holder and holder.held >= MAX_PER_JOB):
             self.unwatched.add((holder or parent or self.groups[""]).real)
             return
         group = Group(real, display_name(self.hierarchy, real), parent, self._inode(real), inside, holder=holder)

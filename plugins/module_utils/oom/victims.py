@@ -43,8 +43,9 @@ def spared(tree: Tree, config: Config, group: Group) -> bool:
     # Among slices, a group's own services are folders below it.
     own = [name for name in group.children if name.endswith(".service") and name != "condor.service"]
     others = [child for name, child in group.children.items() if not (tree.hierarchy.slices and name in own)]
-    if not members.pids(*map(tree.folder, others)):
-        return False
+    with contextlib.suppress(PermissionError):  # Only `oom top` of an ordinary user can meet a closed group.
+        if not members.pids(*map(tree.folder, others)):
+            return False
     # A declared group's limit is a budget that the groups in it share. Only those are victims.
     try:
         return group.name in config.policies or group.name in record.load().groups

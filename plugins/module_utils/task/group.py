@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import kernel, storage, values
-from ..cgroup import controls, members, paths, settings, usage
+from ..cgroup import controls, members, paths, settings, usage, walk
 from ..cgroup import hierarchy as hierarchies
 from ..cgroup.hierarchy import Hierarchy
 from ..errors import PaddockError
@@ -166,11 +166,11 @@ def measure(real: str) -> dict[str, Any]:
     hierarchy = host()
     memory = hierarchy.folder(real)
     if hierarchy.unified:
-        peak, kills = kernel.read(f"{memory}/memory.peak"), [f"{memory}/memory.events"]
+        peak, kills = kernel.read(f"{memory}/memory.peak"), iter([f"{memory}/memory.events"])
         nanoseconds = kernel.read_keyed(f"{memory}/cpu.stat").get("usage_usec", 0) * 1000
     else:
         # v1 counts a kill only in the victim's own group.
-        kills = [f"{each}/memory.oom_control" for each in members.subtree(memory)]
+        kills = (f"{each}/memory.oom_control" for each in walk.everything(memory))
         peak = kernel.read(f"{memory}/memory.max_usage_in_bytes")
         nanoseconds = int(kernel.read(f"{hierarchy.folder(real, 'cpuacct')}/cpuacct.usage") or 0)
     counted = {
@@ -218,6 +218,6 @@ def recover(name: str) -> Lease:
     if lease := leases.read(name):
         return lease
     root = host().folder("")
-    found = (folder for folder in members.subtree(root) if os.path.basename(folder) == name)
+    found = (folder for folder in walk.subtree(root) if os.path.basename(folder) == name)
     real = next(found, f"{root}/{name}")[len(root) + 1 :]
     return Lease(name, host().logical(paths.parent(real)), real, reservation=name)
