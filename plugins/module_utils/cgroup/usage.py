@@ -37,18 +37,28 @@ class _Files:
         return kernel.read(self.path(file)) or ""
 
     def amount(self, file: str) -> int | None:
-        return _amount(self.text(file) and controls.normal(file, self.text(file)))
+        return _amount((text := self.text(file)) and controls.normal(file, text))
 
     def keyed(self, file: str, key: str) -> int | None:
         return kernel.read_keyed(self.path(file)).get(key)
 
 
+def main_limits(hierarchy: Hierarchy, real: str) -> dict[str, Any]:
+    """The part of limits() that an overview shows, for a fraction of the reads."""
+    files = _Files(hierarchy, real)
+    quota, _space, period = files.text("cpu.max" if hierarchy.unified else "cpu.cfs_quota_us").partition(" ")
+    return {
+        "memory_max": memory_limit(hierarchy, real),
+        "cpu_max": round(int(quota) / int(period or files.text("cpu.cfs_period_us")), 3) if quota.isdecimal() else None,
+        "cpus": _effective(hierarchy, real, "cpus"),
+        "pids_max": files.amount("pids.max"),
+    }
+
+
 def limits(hierarchy: Hierarchy, real: str) -> dict[str, Any]:
     """The group's own limits under the names of the settings. None is no limit; cpus and mems are effective."""
-    files, io_max = _Files(hierarchy, real), {}
-    memory = memory_limit(hierarchy, real)
+    files, main, io_max = _Files(hierarchy, real), main_limits(hierarchy, real), {}
     if hierarchy.unified:
-        quota, _space, period = files.text("cpu.max").partition(" ")
         for disk, *pairs in map(str.split, files.text("io.max").splitlines()):
             io_max[disk] = {key: int(n) for key, n in (pair.split("=") for pair in pairs) if n != "max"}
         specific = {
@@ -59,7 +69,6 @@ def limits(hierarchy: Hierarchy, real: str) -> dict[str, Any]:
             "io_weight": files.amount("io.weight") or 100,
         }
     else:
-        quota, period = files.text("cpu.cfs_quota_us"), files.text("cpu.cfs_period_us")
         for key, name in controls.V1_THROTTLES.items():
             for disk, limit in map(str.split, files.text(f"blkio.throttle.{name}_device").splitlines()):
                 io_max.setdefault(disk, {})[key] = int(limit)
@@ -67,18 +76,11 @@ def limits(hierarchy: Hierarchy, real: str) -> dict[str, Any]:
         specific = {
             "memory_high": None,
             "memory_low": None,
-            "swap_max": both - memory if both and memory else None,
+            "swap_max": both - main["memory_max"] if both and main["memory_max"] else None,
             "cpu_weight": round((files.amount("cpu.shares") or 1024) * 100 / 1024),
             "io_weight": max(weight, 100 + (weight - 100) * 11),
         }
-    return {
-        "memory_max": memory,
-        **specific,
-        "cpu_max": round(int(quota) / int(period), 3) if quota.isdecimal() else None,
-        **{key: _effective(hierarchy, real, key) for key in ("cpus", "mems")},
-        "pids_max": files.amount("pids.max"),
-        "io_max": io_max,
-    }
+    return {**main, **specific, "mems": _effective(hierarchy, real, "mems"), "io_max": io_max}
 
 
 def _effective(hierarchy: Hierarchy, real: str, key: str) -> str | None:
@@ -88,17 +90,25 @@ def _effective(hierarchy: Hierarchy, real: str, key: str) -> str | None:
     return found or (_effective(hierarchy, real.rpartition("/")[0], key) if real and hierarchy.unified else None)
 
 
-def usage(hierarchy: Hierarchy, real: str) -> dict[str, Any]:
-    """None stands for what this kernel does not count."""
+def main_usage(hierarchy: Hierarchy, real: str) -> dict[str, Any]:
+    """The part of usage() that an overview shows."""
     files, unified = _Files(hierarchy, real), hierarchy.unified
     cpu = files.keyed("cpu.stat", "usage_usec") if unified else files.amount("cpuacct.usage")
     return {
         "memory_bytes": files.amount("memory.current" if unified else "memory.usage_in_bytes"),
-        "peak_memory_bytes": files.amount("memory.peak" if unified else "memory.max_usage_in_bytes"),
         "unreclaimable_bytes": unreclaimable(hierarchy, real),
-        "oom_kills": files.keyed("memory.events" if unified else "memory.oom_control", "oom_kill"),
         "cpu_seconds": None if cpu is None else cpu / (1e6 if unified else 1e9),
         "pids": files.amount("pids.current"),
+    }
+
+
+def usage(hierarchy: Hierarchy, real: str) -> dict[str, Any]:
+    """None stands for what this kernel does not count."""
+    files, unified = _Files(hierarchy, real), hierarchy.unified
+    return {
+        **main_usage(hierarchy, real),
+        "peak_memory_bytes": files.amount("memory.peak" if unified else "memory.max_usage_in_bytes"),
+        "oom_kills": files.keyed("memory.events" if unified else "memory.oom_control", "oom_kill"),
     }
 
 
