@@ -130,6 +130,10 @@ pending:
   description: Groups whose lower limit or removal waits for what runs in them, each with the reason.
   type: dict
   returned: success
+planned:
+  description: The record of groups that a real run would leave, from which later roles predict their own changes.
+  type: dict
+  returned: in check mode, with a change
 """
 
 from typing import Any

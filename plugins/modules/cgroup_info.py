@@ -59,7 +59,7 @@ groups:
       C(limits), C(usage) and C(pressure), which needs v2.
     - C(limits) uses the names of the settings, with bytes for sizes and null for no limit.
     - C(usage) has C(memory_bytes), C(peak_memory_bytes), C(unreclaimable_bytes), C(oom_kills),
-      C(cpu_seconds), C(pids) and C(processes).
+      C(cpu_seconds), C(pids) and C(processes). Each is null if the kernel, or this user, cannot count it.
   type: dict
   returned: success
 """

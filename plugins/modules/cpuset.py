@@ -113,6 +113,10 @@ restart_pending:
   type: list
   elements: str
   returned: while cpusets are on
+planned:
+  description: The parent's C(cpus) and C(shared) pool after a real run, for the predictions of later roles.
+  type: dict
+  returned: in check mode, with a change
 """
 
 from typing import Any

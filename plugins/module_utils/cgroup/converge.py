@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from .. import bundle, files, storage, systemd, values
@@ -53,7 +53,8 @@ def converge(
         if intent.record.groups:
             bundle.claim("cgroups", version, outcome)
         _carry_out(host, old, intent, steps, units + more_units(intent.record), request.force, outcome)
-    return _report(hierarchy, intent.record, request, running, outcome)
+    planned = {"planned": asdict(intent.record)} if outcome.check and outcome.changed else {}
+    return {**_report(hierarchy, intent.record, request, running, outcome), **planned}
 
 
 def restore() -> list[str]:

@@ -127,6 +127,7 @@ def converge(request: Request, version: str, outcome: Outcome) -> dict[str, Any]
     return {
         **{key: described[key] for key in ("parent", "system", "shared", "reservations")},
         "restart_pending": pending,
+        **({"planned": reservations.declared_pools(hierarchy, new)} if outcome.check and outcome.changed else {}),
     }
 
 
@@ -160,4 +161,4 @@ def remove(parent: str | None, force: bool, version: str, outcome: Outcome) -> d
             cgroups.converge({old.parent: {}}, Groups(absent=True), version, outcome, more_units=units)
     elif os.path.isdir(hierarchy.folder(hierarchy.real(old.reserved))) and not outcome.check:
         outcome.warnings.append(f"{old.reserved} stays, with no limit, for the services that still run in it.")
-    return {}
+    return {"planned": {}} if outcome.check else {}

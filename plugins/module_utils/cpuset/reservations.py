@@ -29,12 +29,15 @@ def enforce(hierarchy: Hierarchy, ledger: Ledger, outcome: Outcome) -> pools.Poo
     return divided
 
 
-def pools_file(hierarchy: Hierarchy, ledger: Ledger) -> files.File:
+def declared_pools(hierarchy: Hierarchy, ledger: Ledger) -> dict[str, dict[str, str]]:
     """The declared figures, for the cgroup module and for HTCondor's slots."""
     declared = ledger._replace(reservations=ledger.only(declared=True))
     divided = pools.divide(declared, state.machine(hierarchy, ledger.parent))
-    figures = {"cpus": cpulist.render(divided.parent.cpus), "shared": cpulist.render(divided.shared.cpus)}
-    return files.File.text(record.POOLS, storage.dump({"pools": {ledger.parent: figures}}, record.FORMAT))
+    return {ledger.parent: {"cpus": cpulist.render(divided.parent.cpus), "shared": cpulist.render(divided.shared.cpus)}}
+
+
+def pools_file(hierarchy: Hierarchy, ledger: Ledger) -> files.File:
+    return files.File.text(record.POOLS, storage.dump({"pools": declared_pools(hierarchy, ledger)}, record.FORMAT))
 
 
 def restore(hierarchy: Hierarchy, ledger: Ledger) -> None:
