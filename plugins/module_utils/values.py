@@ -5,6 +5,7 @@ Each takes the value and the name under which the user gave it.
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Mapping
 
@@ -143,18 +144,25 @@ def nearest(wrong: str, known: Collection[str]) -> str | None:
     return next(iter(difflib.get_close_matches(wrong, known, n=1)), None)
 
 
-def mapping(value: object, name: str) -> Mapping[object, object]:
+def mapping(value: object, name: str, example: str = "{key: value}") -> Mapping[object, object]:
+    """Text may be JSON, which is all that key=value arguments and INI inventories can give."""
     if is_empty(value):
         return {}
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = json.loads(value.strip())
+        except (ValueError, RecursionError):
+            mend = 'is text, and is not a mapping. In key=value or an INI inventory, write JSON: {"key": "value"}.'
+            raise invalid(name, value, mend) from None
     if not isinstance(value, Mapping):
-        raise invalid(name, value, "is not a mapping. Write it like {key: value}, with a space after the colon.")
+        raise invalid(name, value, f"is not a mapping. Write it like {example}, with a space after the colon.")
     return value
 
 
 def options(value: object, name: str, known: Collection[str]) -> dict[str, object]:
     """A mapping with only known keys, in any letter case. Empty values count as not given."""
     result: dict[str, object] = {}
-    for given, item in mapping(value, name).items():
+    for given, item in mapping(value, name, f"{{{next(iter(known), 'key')}: ...}}").items():
         key = str(given).strip().lower()
         if key not in known:
             guess = nearest(key, known)

@@ -45,7 +45,7 @@ def steady_memory(recorded: int, actual: int) -> int:
 
 
 def parse(given: object, total_memory: int, built_in: bool = False) -> dict[str, Settings]:
-    declared = values.mapping(given, "groups")
+    declared = values.mapping(given, "groups", "{batch/tasks: {memory_max: 16G}}")
     if len(declared) > MAX_GROUPS:
         raise PaddockError(f"groups: {len(declared)} groups are more than the limit of {MAX_GROUPS}.")
     groups: dict[str, Settings] = {}

@@ -38,7 +38,7 @@ def _cpu_max(value: object, name: str) -> float:
 
 def _io_max(value: object, name: str) -> dict[str, dict[str, int]] | None:
     devices = {}
-    for device, given in values.mapping(value, name).items():
+    for device, given in values.mapping(value, name, "{/dev/sda: {wbps: 50M}}").items():
         if not isinstance(device, str):
             raise values.invalid(name, device, "is not a device. Give a path, or quote MAJOR:MINOR.")
         limits = {}

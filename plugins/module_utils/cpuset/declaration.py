@@ -47,7 +47,7 @@ def parse_system(given: object) -> System:
 
 def parse_reservations(given: object, warnings: list[str] | None = None) -> dict[str, Reservation]:
     """With `warnings`, an owner who does not exist is noted there and not refused."""
-    declared = values.mapping(given, "reservations")
+    declared = values.mapping(given, "reservations", "{cache: {cores: 2}}")
     if len(declared) > MAX_RESERVATIONS:
         raise PaddockError(f"reservations: {len(declared)} are more than the limit of {MAX_RESERVATIONS}.")
     parsed = {}

@@ -103,10 +103,11 @@ def _command(value: object, name: str) -> tuple[str, ...]:
 
 
 def _ratio(value: object, name: str) -> float:
-    text = values.word(value, name)
-    ratio = values.number(text[:-1], name) / 100 if text.endswith("%") else values.number(value, name)
+    found = re.fullmatch(rf"({values.NUMBER})\s*(%?)", values.word(value, name))
+    ratio = float(found[1]) / (100 if found[2] else 1) if found else 0
     if not 0.01 <= ratio <= 16:
-        raise values.invalid(name, value, "is not a ratio from 0.01 to 16. Write it like 0.9, 90% or 1.25.")
+        comma = " Use a point for decimals." if "," in str(value) else ""
+        raise values.invalid(name, value, f"is not a ratio from 0.01 to 16. Write it like 0.9, 90% or 1.25.{comma}")
     return round(ratio, 6)
 
 
@@ -147,7 +148,7 @@ def _few(count: int, name: str) -> None:
 
 
 def _policies(value: object, name: str) -> dict[str, Policy]:
-    given = values.mapping(value, name)
+    given = values.mapping(value, name, "{batch/tasks: {soft: 0.9}}")
     _few(len(given), name)
     policies: dict[str, Policy] = {}
     for key, item in given.items():
