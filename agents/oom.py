@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import signal
 import time
 from typing import Any
 
 from ..plugins.module_utils import values
+from ..plugins.module_utils.errors import PaddockError
 from ..plugins.module_utils.oom import history, policy
 from . import output
 
@@ -19,8 +21,11 @@ def _size(amount: int | None) -> str | None:
 
 def _list(args: argparse.Namespace) -> None:
     since = 0 if args.since is None else time.time() - values.duration(args.since, "--since")
-    records = [record for record in history.recent() if record["time"] >= since and args.kind in (None, record["kind"])]
-    records = records[-values.integer(args.last, "--last", 1) :] if args.last is not None else records
+    last = None if args.last is None else values.integer(args.last, "--last", 1)
+    if not (os.path.exists(policy.PATH) or os.path.exists(history.PATH)):
+        raise PaddockError("Nothing watches this host for OOMs. Apply the role oomwatch.")
+    wanted = (each for each in history.newest_first() if each["time"] >= since and args.kind in (None, each["kind"]))
+    records = list(itertools.islice(wanted, last))[::-1]
     if args.json:
         output.print_json(records)
     elif not records:

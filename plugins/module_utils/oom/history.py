@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import storage, values
@@ -17,6 +17,7 @@ FIELDS = (
     *("cgroup", "real_path", "job", "owner", "slot", "process", "kills", "cause", "cause_cgroup"),
     *("limit_bytes", "peak_bytes", "usage_bytes", "request_bytes", "trigger"),
 )
+_KEYS = frozenset(("id", "time", "kind", "dry_run", *FIELDS))
 Record = dict[str, Any]
 
 
@@ -66,19 +67,20 @@ def _lines(path: str) -> list[bytes]:
         return []
 
 
-def recent(count: int | None = None, path: str = PATH) -> list[Record]:
-    """The newest records, oldest first. A line that a crash or a full disk cut short is left out."""
-    records: list[Record] = []
+def newest_first(path: str = PATH) -> Iterator[Record]:
+    """A line that a crash or a full disk cut short is left out."""
     for line in reversed(_lines(path)):
-        if len(records) == count:
-            break
         try:
             record = json.loads(line)
-        except ValueError:
+        except (ValueError, RecursionError):
             continue
-        if isinstance(record, dict) and record.get("format") == FORMAT:
-            records.append(record)
-    return records[::-1]
+        if isinstance(record, dict) and record.get("format") == FORMAT and record.keys() >= _KEYS:
+            yield record
+
+
+def recent(path: str = PATH) -> list[Record]:
+    """Every record, oldest first."""
+    return list(newest_first(path))[::-1]
 
 
 def append(records: Sequence[Record], keep: int, path: str = PATH) -> None:
