@@ -39,6 +39,26 @@ def background(host, options="", user="root"):
     return str(int(host.sh(f"setsid --fork {script} </dev/null 2>/tmp/runner-{user} | head -1", user=user)))
 
 
+def nest(host, real, user):
+    """On v1, nest groups with awkward names far past 4,096 bytes, and return the pid of a process in the deepest."""
+    code = f"""
+import glob, os, subprocess
+sleeper = subprocess.Popen(["sleep", "9000"], cwd="/", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+os.umask(0o077)
+for top in {{os.path.realpath(top) for top in glob.glob("/sys/fs/cgroup/*/{real}")}}:
+    os.chdir(top)
+    for name in (b"io.pressure", b"cgroup.kill", b"not UTF-8 \\xff"):
+        os.mkdir(name)
+    for name in [name, *[chr(0x1F600) * 60] * 40, "x" * 4095, "deepest"]:
+        if not os.path.isdir(name):
+            os.mkdir(name)
+        os.chdir(name)
+    with open("cgroup.procs", "w") as file:
+        file.write(str(sleeper.pid))
+print(sleeper.pid)"""
+    return host.python(code, user=user)
+
+
 def refusal(host, script, user="root"):
     done = host.run(script, user=user)
     assert done.returncode, done.stdout

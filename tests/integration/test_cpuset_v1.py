@@ -16,6 +16,7 @@ from tests.integration.cpuset_helpers import (
     background,
     install_cgroupspy,
     main_pid,
+    nest,
     refusal,
     run_checks,
     wait_for_affinity,
@@ -159,6 +160,27 @@ def test_owners_stay_within_their_rights(ep, cpus, bystander):
     asks = f"{PRELUDE}for verb in VERBS: print(refusal(client.ask, verb, task={task!r}))"
     assert ep.python(asks.replace("VERBS", "'enter', 'destroy'"), user="bob").count("no such task") == 2
     assert "Only a child of the task's runner" in ep.python(asks.replace("VERBS", "['enter']"), user="alice")
+
+
+def test_groups_that_an_owner_nests_past_the_longest_path_hinder_nobody(ep, cpus):
+    pid = nest(ep, "batch/_tasks", "alice")
+    assert ep.sh("paddock cpuset reserve a --cores 1; paddock cpuset reconcile") == f"{cpus.mine}\nNothing to mend."
+    assert affinity(ep, pid) == [cpus.rest]
+    ep.sh("paddock cpuset release a")
+    assert ep.module("cpuset", {"name": "b", "cpus": cpus.rest})["changed"]
+    assert affinity(ep, pid) == [cpus.mine]
+    ep.module("cpuset", {"name": "b", "state": "absent"})
+    assert ep.module("cgroup_info")["groups"]["batch/tasks"]["usage"]["processes"] == 1
+    ep.module("cgroup", {"path": "batch/tasks", "state": "absent", "force": True})
+    assert ep.sh(f"cat /proc/{pid}/cmdline 2>&- || find /sys/fs/cgroup -name _tasks") == ""
+    ep.module("cgroup", DECLARATION)
+
+
+def test_a_task_that_nests_groups_past_the_longest_path_leaves_nothing(ep, cpus):
+    task = background(ep)
+    pid = nest(ep, ep.sh(f"grep :memory: /proc/{task}/cgroup").partition(":/")[2], "root")
+    ep.sh(f"kill {task}")
+    ep.wait(f"{NO_TASKS} && ! grep -qs . /proc/{pid}/cmdline")
 
 
 def test_the_broker_outlives_bad_messages(ep, cpus):

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.docs import example
+from tests.integration.cpuset_helpers import nest, refusal
 from tests.lab.host import Spec
 from tests.lab.shell import wait_for
 from tests.oom import watch
@@ -242,6 +243,18 @@ for number in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) +
     assert watch.wait_for_records(host, cgroup=name)[0]["kind"] == "hard"
 
 
+def test_groups_nested_past_the_longest_path_stop_no_watcher_and_hide_no_process(host, groups):
+    groups.make("hard/nest", 64)
+    host.sh(f"chown alice {groups.folder('hard/nest')}")
+    pid = nest(host, "batch/hard/nest", "alice")
+    host.sh(f"systemctl restart {UNIT}")
+    watch.wait_for_metric(host, "unknown_groups")
+    for user in ("root", "bob"):
+        assert "batch/hard/nest" in host.sh("paddock oom top", user=user)
+    groups.start("hard/nest", f"{HOG} 40")
+    host.wait(f"! grep -qs . /proc/{pid}/cmdline")
+
+
 def test_a_bad_file_keeps_the_old_policy_also_after_a_crash(host, groups):
     good = host.sh(f"cat {watch.CONFIG}")
     host.write(watch.CONFIG, good.replace('"hard": 0.5', '"hard": 5'))
@@ -273,6 +286,11 @@ def test_records_wait_for_a_full_disk_and_the_history_is_bounded(host, groups, c
     host.sh(f"umount {folder}; systemctl restart {UNIT}")
 
 
+def test_without_a_watcher_the_list_gives_no_false_comfort(host):
+    hidden = "mount -t tmpfs none /etc/paddock; mount -t tmpfs none /var/lib/paddock; paddock oom list"
+    assert "Nothing watches this host" in refusal(host, f"unshare --mount sh -c '{hidden}'")
+
+
 def test_the_unit_is_confined_and_has_a_watchdog(host):
     pid = host.sh(f"systemctl show -p MainPID --value {UNIT}")
     assert host.sh(f"systemctl show -p WatchdogUSec --value {UNIT}") == "1min"
@@ -290,5 +308,7 @@ def test_the_role_refuses_bad_input_reloads_for_a_policy_and_leaves_nothing(host
     manual = yaml.safe_load(example("oomwatch.md", "options"))
     assert host.role("oomwatch", manual).changed
     assert host.sh(f"systemctl show -p MainPID --value {UNIT}") == pid
+    manual["oomwatch_policies"]["batch/tasks"] = {"Soft": "90 %", "hard": "0.980", "grace": "30 Sec"}
+    assert not host.role("oomwatch", {**manual, "oomwatch_dry_run": "Yes", "oomwatch_timeout": "0.5m"}).changed
     assert host.role("oomwatch", {"oomwatch_state": "absent"}).changed
     assert not host.sh("find /etc /opt /var/lib /run/paddock -ipath '*paddock*' -type f ! -name '*.lock'")
