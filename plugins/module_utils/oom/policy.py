@@ -186,6 +186,12 @@ def _release(value: object, name: str) -> Release | None:
     )
 
 
+def _bases(value: object, name: str) -> tuple[str, ...]:
+    if not isinstance(value, (list, tuple)):
+        raise values.invalid(name, value, "is not a list. Apply the role oomwatch again.")
+    return tuple(map(str, value))
+
+
 def _timeout(value: object, name: str) -> float:
     if not 0 < (seconds := values.duration(value, name)) <= 3600:
         raise values.invalid(name, value, "is out of range. Use more than 0 and at most 1h.")
@@ -204,7 +210,7 @@ def parse(settings: object) -> Config:
         "timeout": _timeout,
         "history": lambda value, name: values.integer(value, name, 1, 100000),
         "release": _release,
-        "bases": lambda value, name: tuple(map(str, value)),
+        "bases": _bases,
     }
     return Config(
         **{key: parsers[key](item, key) for key, item in values.options(settings, "oomwatch", parsers).items()}
