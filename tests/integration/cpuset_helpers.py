@@ -45,7 +45,7 @@ def nest(host, real, user):
 import glob, os, subprocess
 sleeper = subprocess.Popen(["sleep", "9000"], cwd="/", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 os.umask(0o077)
-for top in {{os.path.realpath(top) for top in glob.glob("/sys/fs/cgroup/*/{real}")}}:
+for top in {{os.stat(top).st_dev: top for top in glob.glob("/sys/fs/cgroup/*/{real}")}}.values():
     os.chdir(top)
     for name in (b"io.pressure", b"cgroup.kill", b"not UTF-8 \\xff"):
         os.mkdir(name)
