@@ -15,9 +15,20 @@ from hypothesis import strategies as st
 
 GROUPS = {
     "batch/a": {
-        **{"memory_max": "2G", "memory_high": "25%", "memory_low": "1G", "swap_max": 0, "cpu_weight": 50},
-        **{"cpu_max": 1.5, "cpus": "0-3,8", "mems": 0, "pids_max": "max", "io_weight": 10, "max_cores": 2},
-        **{"io_max": {"/dev/sda": {"wbps": "50M", "riops": 100}}, "owner": "root", "services": ["a", "b"]},
+        "memory_max": "2G",
+        "memory_high": "25%",
+        "memory_low": "1G",
+        "swap_max": 0,
+        "cpu_weight": 50,
+        "cpu_max": 1.5,
+        "cpus": "0-3,8",
+        "mems": 0,
+        "pids_max": "max",
+        "io_weight": 10,
+        "max_cores": 2,
+        "io_max": {"/dev/sda": {"wbps": "50M", "riops": 100}},
+        "owner": "root",
+        "services": ["a", "b"],
     }
 }
 WATCH = {
@@ -25,8 +36,14 @@ WATCH = {
         "batch/a": {"soft": 0.9, "hard": "99.9%", "grace": "90s", "command": ["true"]},
         "batch/condor": {"hard": 1.5, "short": 0.9},
     },
-    **{"watch": ["batch", "web"], "protected": ["batch/db*"], "dry_run": True, "max_kills_per_minute": 20},
-    **{"hook": "echo é", "timeout": "6m", "history": 50, "bases": ["htcondor"]},
+    "watch": ["batch", "web"],
+    "protected": ["batch/db*"],
+    "dry_run": True,
+    "max_kills_per_minute": 20,
+    "hook": "echo é",
+    "timeout": "6m",
+    "history": 50,
+    "bases": ["htcondor"],
     "release": {"max_memory": "16G", "factor": 1.5, "count": 2, "delay": "1h30m"},
 }
 CASES = {
