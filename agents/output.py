@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 def printable(value: object) -> str:
     """Text from jobs and hosts must not drive the terminal."""
-    return "-" if value is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    text = "-" if value is None else str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

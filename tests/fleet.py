@@ -40,6 +40,7 @@ def status(**parts):
         "daemons": ["master", "startd"],
         "daemons_down": [],
         "schedd": None,
+        "absence": None,
         "submit": None,
         "errors": {},
         "ooms": [],

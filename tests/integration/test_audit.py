@@ -23,7 +23,7 @@ SNAPSHOT = """
 find / /run /tmp -xdev ! -type d ! -type s -printf '%p %m %U %s %T@ %l\\n' | sort -u | grep -Ev \
     '^(/var/(log|spool|lib/(condor|wtmpdb|systemd|paddock/metrics))|/run/(log|lock|systemd|condor|utmp|motd|user|paddock/oomwatch.json))'
 find /sys/fs/cgroup/*/batch -name '*limit_in_bytes' -o -name pids.max -o -name cpuset.cpus | sort | xargs -r grep .
-pgrep -f '^\\S*(condor_(master|startd)|python3 .*paddock)' || true
+systemctl show --property=MainPID condor paddock-cpuset; pgrep --oldest -x condor_startd
 """
 
 
@@ -171,6 +171,13 @@ def test_an_empty_inventory_and_a_folder_that_cannot_be_made_fail(farm, tmp_path
     assert "Cannot write the audit's report" in play.output
 
 
+def test_a_worker_that_the_pool_does_not_see_needs_attention(farm):
+    farm["cm"].write("/etc/condor/config.d/99-refuse.conf", "COLLECTOR_REQUIREMENTS = false\n")
+    farm["cm"].sh("systemctl restart condor")
+    farm["ep1"].wait('paddock status | grep "^! The collector .* has no ad of this host\'s startd"')
+
+
 def test_a_dead_htcondor_needs_attention(farm):
     farm["cm"].sh("systemctl stop condor")
+    assert "does not answer" in farm["ep1"].json("paddock status --json")["absence"]
     assert farm["cm"].module("status_info")["status"]["daemons_down"] == ["master", "schedd", "collector", "negotiator"]

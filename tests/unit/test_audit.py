@@ -80,6 +80,16 @@ def test_verdicts(found, verdict, fails):
     assert report.fleet({"a": found, "b": entry()}, 0)["passed"] is not fails
 
 
+def test_the_headline_counts_hosts_that_need_attention():
+    def headline(*hosts):
+        return report.headline(report.fleet(dict(enumerate(hosts)), 0)["summary"])
+
+    needy = entry(ooms=[oom("host", 60)])
+    assert headline(entry()) == "No drift on 1 host."
+    assert headline(entry(), needy, needy) == "No drift on 3 hosts. 2 need attention."
+    assert headline(entry({"cgroups": DRIFT}), needy) == "Of 2 hosts, 1 drifted. 1 more needs attention."
+
+
 def test_a_difference_has_only_the_lines_that_differ_and_a_bound():
     assert entry({"htcondor": DRIFT})["drift"] == [
         {"role": "htcondor", "subject": "/etc/a", "diff": ["-x = 1", "+x = 2"]}

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import command
 from ..defrag import startd as marks
 from ..errors import PaddockError
-from ..htcondor import daemons, health
+from ..htcondor import classads, daemons, health
 from ..htcondor.parser import View
 
 TIMEOUT = 20
+# The seconds that a new daemon has to reach its collector.
+JOINING = 60
 SLOT = (
     *("Cpus", "GlobalJobId", "Draining", "DrainReason", *marks.MARK),
     *("PaddockOffline", "PaddockOfflineReason", "PaddockMaintenance", "PaddockMaintenanceReason"),
@@ -21,12 +24,17 @@ SLOT = (
 QUEUE = {"running": "TotalRunningJobs", "idle": "TotalIdleJobs", "held": "TotalHeldJobs"}
 
 
-def _ads(subsystem: str, attributes: Sequence[str]) -> list[dict[str, Any]]:
+def _query(subsystem: str, attributes: Sequence[str], *options: str) -> list[dict[str, Any]]:
     # Slots are the default. HTCondor 23 takes -startd for another kind of ad, which a startd refuses.
     kind = ["-schedd"] if subsystem == "SCHEDD" else []
-    argv = ["condor_status", *kind, "-direct", daemons.address(subsystem), "-json", "-attributes", ",".join(attributes)]
+    argv = ["condor_status", *kind, *options, "-json", "-attributes", ",".join(attributes)]
+    return json.loads(command.run(argv, timeout=TIMEOUT).stdout.strip() or "[]")
+
+
+def _ads(subsystem: str, attributes: Sequence[str]) -> list[dict[str, Any]]:
+    address = daemons.address(subsystem)
     try:
-        return json.loads(command.run(argv, timeout=TIMEOUT).stdout.strip() or "[]")
+        return _query(subsystem, attributes, "-direct", address)
     except PaddockError as error:
         # HTCondor's own words hold the address, so no two hosts would have the same trouble.
         raise PaddockError(
@@ -69,3 +77,18 @@ def startd(config: View) -> dict[str, Any]:
 def schedd() -> dict[str, int]:
     ads = _ads("SCHEDD", list(QUEUE.values()))
     return {state: sum(ad.get(attribute, 0) for ad in ads) for state, attribute in QUEUE.items()}
+
+
+def absence(now: daemons.Running, config: Callable[[], View]) -> str | None:
+    """Why the pool does not see this host's startd or schedd, if it does not."""
+    for subsystem in filter(now.children.__contains__, ("STARTD", "SCHEDD")):
+        collector = f"The collector {config().value('COLLECTOR_HOST')}"
+        here = f"Machine == {classads.quote(config().value('FULL_HOSTNAME'))}"
+        try:
+            ads = _query(subsystem, ["Name"], "-constraint", here)
+        except PaddockError:
+            return f"{collector} does not answer this host, or refuses it."
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - now.children[subsystem].started / os.sysconf("SC_CLK_TCK")
+        if not ads and age > JOINING:
+            return f"{collector} has no ad of this host's {subsystem.lower()}. See its log (condor_config_val LOG)."
+    return None

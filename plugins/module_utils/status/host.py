@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import glob
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .. import bundle, cpulist, kernel, systemd, values
-from ..cgroup import hierarchy, info, record, services
+from ..cgroup import hierarchy, record, services, usage
 from ..cpuset import view
 from ..drmaa import record as drmaa_record
 from ..errors import PaddockError
@@ -27,17 +29,11 @@ RECENT_SECONDS = 7 * 86400
 def _groups() -> list[dict[str, Any]]:
     found, rows = hierarchy.detect(), []
     for path, group in sorted(record.load().groups.items(), key=lambda item: item[0].split("/")):
-        shown = info.describe_group(found, path, group)
-        limits, usage = shown.get("limits", {}), shown.get("usage", {})
-        rows.append(
-            {
-                "path": path,
-                "exists": shown["exists"],
-                **{key: limits.get(key) for key in ("memory_max", "cpu_max", "cpus", "pids_max")},
-                **{key: usage.get(key) for key in ("memory_bytes", "unreclaimable_bytes", "cpu_seconds", "pids")},
-                "pending_memory_max": group.pending_memory,
-            }
-        )
+        real = found.real(path)
+        exists = any(map(os.path.isdir, found.folders(real)))
+        read = {**usage.main_limits(found, real), **usage.main_usage(found, real)}
+        shown = read if exists else dict.fromkeys(read)
+        rows.append({"path": path, "exists": exists, **shown, "pending_memory_max": group.pending_memory})
     return rows
 
 
@@ -57,7 +53,7 @@ def cpu_map(described: Mapping[str, Any]) -> dict[str, Any]:
 
 def _ooms() -> list[dict[str, Any]]:
     """The newest records, and the newest in which jobs died of their neighbours, however many came after it."""
-    week = [oom for oom in reversed(history.recent()) if oom["time"] > time.time() - RECENT_SECONDS]
+    week = [oom for oom in history.newest_first() if oom["time"] > time.time() - RECENT_SECONDS]
     shared = [oom for oom in week[RECENT_OOMS:] if oom["cause"] in ("host", "parent")]
     return [
         {
@@ -116,7 +112,12 @@ def _agents() -> list[dict[str, Any]]:
 
 def describe() -> dict[str, Any]:
     """A part that cannot be read is None and named in `errors`, so that it does not hide the others."""
-    now, config = daemons.running(), functools.cache(parser.read)
+    now, read_once, lock = daemons.running(), functools.cache(parser.read), threading.Lock()
+
+    def config() -> parser.View:
+        with lock:
+            return read_once()
+
     parts: dict[str, Callable[[], object]] = {
         "cgroup_mode": lambda: hierarchy.detect().mode,
         "groups": _groups,
@@ -126,15 +127,19 @@ def describe() -> dict[str, Any]:
         "daemons_down": lambda: _down(now, config),
         "startd": lambda: condor.startd(config()) if "STARTD" in now.children else None,
         "schedd": lambda: condor.schedd() if "SCHEDD" in now.children else None,
+        "absence": lambda: condor.absence(now, config),
         "restarts": lambda: _restarts(now, config),
         "agents": _agents,
         "submit": _submit,
     }
     status: dict[str, Any] = {"format": FORMAT, "time": round(time.time()), "name": os.uname().nodename}
     status.update(bundle=bundle.installed(), memory_bytes=values.host_memory(), errors={})
-    for name, read in parts.items():
+    # Half of the parts wait for a tool, and for its whole time-out if a daemon hangs.
+    with ThreadPoolExecutor(len(parts)) as threads:
+        answers = {name: threads.submit(read) for name, read in parts.items()}
+    for name, answer in answers.items():
         try:
-            status[name] = read()
+            status[name] = answer.result()
         except (PaddockError, OSError, ValueError, KeyError, TypeError) as error:
             # The last three come of attributes and records that were edited by hand.
             status[name], status["errors"][name] = None, str(error)

@@ -69,6 +69,8 @@ def concerns(status: Mapping[str, Any]) -> Iterator[Concern]:
         yield Concern("health", f"Cannot read {part}: {error}")
     if down := status["daemons_down"]:
         yield Concern("health", f"HTCondor's {', '.join(down)} should run and {'do' if down[1:] else 'does'} not.")
+    if status["absence"]:
+        yield Concern("health", status["absence"])
     for agent in status["agents"] or ():
         if not agent["healthy"]:
             yield Concern("health", f"{agent['unit']} is {agent['state']}.")

@@ -84,4 +84,6 @@ def headline(summary: Mapping[str, int]) -> str:
     words = {"drifted": "drifted", "error": "could not be checked", "unreachable": "did not answer"}
     bad = [f"{summary[verdict]:,} {text}" for verdict, text in words.items() if summary[verdict]]
     hosts = wording.count(summary["hosts"], "host")
-    return f"Of {hosts}, {', '.join(bad)}." if bad else f"No drift on {hosts}."
+    drift = f"Of {hosts}, {', '.join(bad)}." if bad else f"No drift on {hosts}."
+    needy = summary["attention"]
+    return f"{drift} {needy:,} {'more ' * bool(bad)}need{'s' * (needy == 1)} attention." if needy else drift
