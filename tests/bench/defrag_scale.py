@@ -11,15 +11,16 @@ import htcondor2
 import paddock  # noqa: F401
 from ansible_collections.paddock.batch.plugins.module_utils.defrag import cycle, planner, runtimes, settings
 
-NODES, JOBS, OWNERS = 10_000, 50, 150
+JOBS, OWNERS = 50, 150
 
 
-def advertise():
+def advertise(count):
     rng, now = random.Random(1), int(time.time())
     names = ["Requirements", "Arch", "OpSys", "HasFileTransfer", "MyType", "MyAddress", "SlotID", "PaddockDefragPolicy"]
-    (model,) = htcondor2.Collector().query(htcondor2.AdType.Startd, "PartitionableSlot", [*names, "PartitionableSlot"])
+    real = 'PartitionableSlot && Machine == "cm"'
+    (model,) = htcondor2.Collector().query(htcondor2.AdType.Startd, real, [*names, "PartitionableSlot"])
     ads = []
-    for node in range(NODES):
+    for node in range(int(count)):
         jobs = []
         for job in range(JOBS):
             start, limit = now - int(rng.expovariate(1 / 30000)), rng.choice((0, 172800, 259200))
@@ -57,4 +58,4 @@ def cycles():
     print(json.dumps({**found, "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))
 
 
-{"advertise": advertise, "cycle": cycles}[sys.argv[1]]()
+{"advertise": advertise, "cycle": cycles}[sys.argv[1]](*sys.argv[2:])

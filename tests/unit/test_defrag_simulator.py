@@ -116,8 +116,9 @@ def test_logs_as_they_are_saved(tmp_path, content):
         (json.dumps([AD]).encode()[:-9], "whole JSON"),
         (b'{"a":' * 10**5, "whole JSON"),
         (b"[1]", "not a job ad"),
+        (json.dumps([{**AD, "CompletionDate": 1700001110000}]).encode(), "not in seconds"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_log_is_refused_with_its_cause(tmp_path, content, cause):
     (tmp_path / "log").write_bytes(content)

@@ -62,12 +62,9 @@ class Agent:
             self._planned, self._changes, self._reach = pool.now, pool.large_changes, self._within_reach()
 
     def _within_reach(self) -> list[int]:
-        """The ordinary jobs on each marked node that could be vacated for its room. One less may tip the balance."""
-        return [
-            pool_share
-            for host, mark in self._marks.items()
-            if (pool_share := host.cpus + host.preemptable_cpus) >= mark.shape.cpus
-        ]
+        """The free and preemptable cores of each marked node that has enough. One more may tip the balance."""
+        reach = ((host.cpus + host.preemptable_cpus, mark) for host, mark in self._marks.items())
+        return [cpus for cpus, mark in reach if cpus >= mark.shape.cpus]
 
     def _plan(self, pool: Pool) -> None:
         total = Shape(pool.workload.cores, pool.workload.memory)

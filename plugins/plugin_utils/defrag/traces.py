@@ -14,6 +14,9 @@ from ...module_utils.errors import PaddockError
 
 MAX_JOBS = 5_000_000
 MAX_RECORD = 2**20
+MAX_NUMBER = 2**53
+# Search engines that store job histories export dates in milliseconds.
+LAST_DATE = 10**11
 SWF_COLUMNS = 18
 # A log's requested times were enforced if few jobs outlasted them by more than a scheduler's grace.
 GRACE, OVERRUNS = 300, 0.02
@@ -59,7 +62,7 @@ def _swf(lines: Iterable[str], path: str) -> Iterator[Task]:
             continue
         try:
             submit, _, runtime, given, _, used, asked, declared, memory = row = list(map(float, fields[1:10]))
-            if len(fields) < SWF_COLUMNS or not math.isfinite(sum(row)):
+            if len(fields) < SWF_COLUMNS or not all(abs(number) < MAX_NUMBER for number in row):
                 raise ValueError
         except ValueError:
             raise PaddockError(
@@ -111,7 +114,7 @@ def _number(ad: Mapping[str, Any], *names: str) -> float:
             value = float(ad[name.lower()])
         except (KeyError, TypeError, ValueError, OverflowError):
             continue
-        if 0 < value < math.inf:
+        if 0 < value < MAX_NUMBER:
             return value
     return 0
 
@@ -122,6 +125,8 @@ def _history(pieces: Iterator[str], path: str) -> Iterator[Task]:
             raise PaddockError(f"{path}: {str(given)[:60]!r} is not a job ad. Give the output of condor_history -json.")
         ad = {name.lower(): value for name, value in given.items()}
         start, end = _number(ad, "JobCurrentStartDate", "JobStartDate"), _number(ad, "CompletionDate")
+        if max(start, end) > LAST_DATE:
+            raise PaddockError(f"{path}: the date {max(start, end):.0f} is not in seconds, as condor_history gives it.")
         # RemoteWallClockTime adds up every attempt, so it comes last.
         runtime = end - start if 0 < start < end else _number(ad, "LastRemoteWallClockTime", "RemoteWallClockTime")
         limit = _number(ad, "AllowedJobDuration", "AllowedExecuteDuration")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...module_utils.errors import PaddockError
-from .traces import Task
+from .traces import MAX_JOBS, Task
 
 DAY = 86400
 LARGE_CPUS = 8
@@ -73,12 +73,20 @@ def saturated(log: Sequence[Task], mix: Mix, nodes: int, cores: int, days: float
     """A pool that single-core jobs keep full, while large jobs ask for three tenths of it."""
     rng = random.Random(seed)
     small = _small(log, mix, rng)
+    _refuse_too_many(nodes * cores * days * DAY, statistics.fmean(task.runtime for task in small))
     memory = cores * (2560 if mix.memory_bound else 4096)
     # At any moment a pool holds mostly long jobs, each at a random point of its run.
     present = rng.choices(small, weights=[task.runtime for task in small], k=nodes * cores)
     running = [task._replace(submit=-rng.random() * task.runtime) for task in present]
     arrivals = _large(log, mix, nodes * cores, min(LARGE_CPUS, cores), days * DAY, rng)
     return Workload(nodes, cores, memory, days * DAY, arrivals, running, small)
+
+
+def _refuse_too_many(seconds: float, runtime: float) -> None:
+    if seconds > MAX_JOBS * runtime:
+        raise PaddockError(
+            f"Jobs that run {runtime:g} s on average would number more than {MAX_JOBS}. Lower --days or --nodes."
+        )
 
 
 def _small(log: Sequence[Task], mix: Mix, rng: random.Random) -> list[Task]:
@@ -97,7 +105,9 @@ def _small(log: Sequence[Task], mix: Mix, rng: random.Random) -> list[Task]:
 def _large(log: Sequence[Task], mix: Mix, capacity: int, cpus: int, end: float, rng: random.Random) -> list[Task]:
     lasting = [task for task in log if task.runtime >= LARGE_SHORTEST] or log
     models = [task for task in lasting if task.cpus > 1] or lasting
-    gap = cpus * statistics.fmean(task.runtime for task in models) / (LARGE_LOAD * capacity)
+    runtime = statistics.fmean(task.runtime for task in models)
+    _refuse_too_many(LARGE_LOAD * capacity * end / cpus, runtime)
+    gap = cpus * runtime / (LARGE_LOAD * capacity)
     tasks, now = [], 0.0
     while (now := now + rng.expovariate(1 / (gap * (BURST if mix.bursty else 1)))) < end:
         for task in rng.choices(models, k=rng.randint(BURST // 2, BURST * 3 // 2) if mix.bursty else 1):
