@@ -133,7 +133,7 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="paddock defrag")
     verbs = parser.add_subparsers(dest="verb", required=True)
     plan = verbs.add_parser("plan", help="say what would be done with each node now, and why")
-    plan.add_argument("--json", action="store_true")
+    plan.add_argument("--json", action="store_true", help="print for programs")
     run = verbs.add_parser("run", help="be the agent (systemd calls this)")
     run.add_argument("--once", action="store_true", help="end after one cycle")
     run.add_argument("--observe-only", action="store_true", help="mark no node")

@@ -22,7 +22,7 @@ options:
     description: The agent's settings, named as the variables of the role C(defrag) are, less C(defrag_).
     type: raw
   token:
-    description: An IDTOKEN with WRITE on the startds, for a pool whose security is not Paddock's.
+    description: An IDTOKEN with READ on the pool and WRITE on its startds, for a pool whose security is not Paddock's.
     type: str
   state:
     description: V(absent) removes the agent, its records and the policy.
@@ -72,7 +72,7 @@ def work(params: dict[str, Any], outcome: Outcome) -> dict[str, bool]:
         return install.converge(dict.fromkeys(PARTS, False), settings.Settings(), "", params["bundle"], outcome)
     wanted = {part: None if values.is_empty(params[part]) else values.boolean(params[part], part) for part in PARTS}
     chosen = settings.parse(params["settings"], "settings")
-    parts = install.converge(wanted, chosen, (params["token"] or "").strip(), params["bundle"], outcome)
+    parts = install.converge(wanted, chosen, settings.token(params["token"]), params["bundle"], outcome)
     if None in wanted.values() and not any(parts.values()):
         outcome.warnings.append("This host has neither a negotiator nor a startd, so defrag installs nothing on it.")
     return parts

@@ -1,17 +1,14 @@
 """The agent on a manager and the policy on a worker, in a pool that Paddock built."""
 
-import contextlib
-
 import pytest
 import yaml
 
 from tests import docs
 from tests.lab import defrag, pool
-from tests.lab.defrag import BLOCKED, PREEMPTABLE, finish, slot_is, wait_running
+from tests.lab.defrag import BLOCKED, LEASED, PREEMPTABLE, empty_until, finish, slot_is, wait_running
 
 ROLE = [{"role": "paddock.batch.defrag"}]
 QUICK = {"defrag_interval": "2s"}
-LEASED = "PaddockDefragUntil > time()"
 ORDINARY = "isPreemptable =!= true && RequestCpus == 1"
 
 
@@ -28,7 +25,7 @@ def test_a_large_job_starts_with_the_agent_and_not_without(lab, cm):
     large = defrag.submit(cm, request_cpus=8, priority=1)
     for batch in (first[:4], first[4:]):
         finish(lab["ep1"], batch)
-        second = wait_running(cm, 8, without=batch)
+        wait_running(cm, 8, without=batch)
     assert pool.ad(cm, large)["JobStatus"] == 1
     autoclusters = cm.sh("condor_q -allusers -constraint 'JobStatus == 1' -af AutoClusterId | sort -u").split()
     assert len(autoclusters) <= 3, "the policy must not split jobs that are alike"
@@ -36,9 +33,8 @@ def test_a_large_job_starts_with_the_agent_and_not_without(lab, cm):
     lab.play(ROLE, "cm", {**yaml.safe_load(docs.example("defrag.md", "defrag-variables")), **QUICK})
     cm.wait(slot_is(LEASED))
     assert "drain" in cm.sh(docs.example("defrag.md", "defrag-plan"), user="alice")
-    finish(lab["ep1"], second[:4])
-    cm.wait(slot_is("Cpus == 4"))
-    finish(lab["ep1"], second[4:])
+    empty_until(cm, lab["ep1"], 4, slot_is("Cpus == 4"), ORDINARY)
+    empty_until(cm, lab["ep1"], 0, f"test $(condor_q {large} -af JobStatus) = 2", ORDINARY)
     pool.wait(cm, large, "running")
     cm.wait(slot_is(f"!({LEASED})"))
     cm.wait("grep -x 'paddock_defrag_large_jobs_started_total 1' /var/lib/paddock/metrics/defrag.prom")
@@ -52,14 +48,17 @@ def test_a_user_cannot_mark_a_node(lab, cm):
     lab["ep1"].sh(defrag.ADVERTISE, input="PaddockDefragUntil = 0\n")
 
 
-@contextlib.contextmanager
-def agent_killed_at(cm, step):
-    """Start the agent, let the block bring its mark to this step, and kill it."""
+def kill_agent_at(lab, keep, step, also="true"):
+    """Start the agent, end all but `keep` ordinary jobs to bring its mark to this step, and kill it."""
+    cm = lab["cm"]
     agent = cm.sh("paddock defrag run >/dev/null 2>&1 & echo $!")
-    cm.wait(slot_is(LEASED))
-    yield
-    cm.wait(slot_is(f"{LEASED} && {step}"))
+    empty_until(cm, lab["ep1"], keep, f"{slot_is(f'{LEASED} && {step}')} && {also}", ORDINARY)
     cm.sh(f"kill -9 {agent}")
+
+
+def wait_refilled(cm, count):
+    cm.wait(slot_is(f"!({LEASED}) && Cpus == 0"))
+    wait_running(cm, count, ORDINARY)
 
 
 def test_the_pool_recovers_whenever_the_agent_dies(lab, cm):
@@ -68,20 +67,17 @@ def test_the_pool_recovers_whenever_the_agent_dies(lab, cm):
     defrag.submit(cm, 2, prologue="trap '' TERM", **PREEMPTABLE)
     preemptable = wait_running(cm, 2)
     defrag.submit(cm, 40, priority=1)
-    ordinary = wait_running(cm, 6, ORDINARY)
+    wait_running(cm, 6, ORDINARY)
     defrag.submit(cm, request_cpus=4, **BLOCKED)
 
-    with agent_killed_at(cm, "PaddockDefragReady == 0 && Cpus == 1"):
-        finish(lab["ep1"], ordinary[:1])
-    ordinary = wait_running(cm, 6, ORDINARY, without=ordinary[:1])
+    kill_agent_at(lab, 5, "PaddockDefragReady == 0 && Cpus == 1")
+    wait_refilled(cm, 6)
 
-    with agent_killed_at(cm, "size(PaddockDefragVictims) == 2"):
-        finish(lab["ep1"], ordinary[:2])
-        cm.wait("test $(condor_status -af Activity | grep -c Vacating) = 2")
+    vacating = "test $(condor_status -af Activity | grep -c Vacating) = 2"
+    kill_agent_at(lab, 4, "size(PaddockDefragVictims) == 2", vacating)
     finish(lab["ep1"], preemptable)
-    ordinary = wait_running(cm, 8, ORDINARY)
+    wait_refilled(cm, 8)
 
-    with agent_killed_at(cm, "PaddockDefragReady > 0 && Cpus == 4"):
-        finish(lab["ep1"], ordinary[:4])
-    wait_running(cm, 8, ORDINARY, without=ordinary[:4])
+    kill_agent_at(lab, 4, "PaddockDefragReady > 0 && Cpus == 4")
+    wait_refilled(cm, 8)
     assert defrag.evictions(cm, ORDINARY) == []

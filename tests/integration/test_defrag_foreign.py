@@ -5,13 +5,15 @@ import yaml
 
 from tests import docs
 from tests.lab import defrag, pool
-from tests.lab.defrag import BLOCKED, PREEMPTABLE, finish, slot_is, wait_running
+from tests.lab.defrag import BLOCKED, LEASED, PREEMPTABLE, finish, slot_is, wait_running
 from tests.lab.host import Spec
+from tests.lab.shell import wait_for
 
 SITE = """\
 CONDOR_HOST = $(FULL_HOSTNAME)
 DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
-ALLOW_WRITE = $(ALLOW_WRITE) root@* alice@*
+ALLOW_WRITE = $(ALLOW_WRITE) root@* alice@* defrag@cm
+TRUST_DOMAIN = cm
 ALLOW_ADVERTISE_SCHEDD = root@* condor@*
 NUM_CPUS = 4
 MEMORY = 4096
@@ -24,8 +26,10 @@ Rack = "r1"
 STARTD_ATTRS = $(STARTD_ATTRS) StartJobs Checks NODE_IS_HEALTHY Rack
 START = StartJobs && NODE_IS_HEALTHY && TARGET.Banned =!= true
 """
-QUICK = {"defrag_interval": "2s"}
-LEASED = "PaddockDefragUntil > time()"
+# A mark then outlasts a stall of 20 seconds or more.
+QUICK = {"defrag_interval": "4s"}
+SECOND = {**QUICK, "defrag_agent": True}
+INSTANT = {"executable": "/bin/true", "should_transfer_files": "no", "output": "/dev/null", "error": "/dev/null"}
 FILES = "find /etc/condor -type f | sort | xargs sha256sum"
 
 
@@ -98,12 +102,68 @@ def test_stops_end_a_drain_and_stay(cm):
     cm.sh("rm /etc/nodrain")
 
 
+@pytest.fixture(scope="module")
+def other(lab, cm):
+    """A second agent, on a host that has no credentials for the pool."""
+    host = lab.up(other=Spec(image="condor"))["other"]
+    host.write("/etc/condor/config.d/90-site.conf", "CONDOR_HOST = cm\nDAEMON_LIST = MASTER\n")
+    host.role("defrag", SECOND)
+    return host
+
+
+def metric(host, name):
+    return host.sh(f"sed -n 's/^paddock_defrag_{name} //p' /var/lib/paddock/metrics/defrag.prom")
+
+
+def test_with_a_token_an_inhibit_file_on_one_host_stops_both_agents(cm, other):
+    other.wait("journalctl -u paddock-defrag | grep 'Cannot read the pool'")
+    cm.wait(slot_is(LEASED))
+    token = cm.sh("condor_token_create -identity defrag@cm -authz READ -authz WRITE")
+    play = other.role("defrag", {**SECOND, "defrag_token": f"# Saved on Windows\r\n{token}\r\n"}, extra=["-vvv"])
+    assert token.rpartition(".")[2] not in play.output
+    assert "denied" in other.run("cat /etc/paddock/defrag-tokens/site", user="alice").stderr
+    other.wait("journalctl -u paddock-defrag | grep 'the agent on cm is at work'")
+
+    other.sh("touch /etc/nodrain")
+    cm.wait(slot_is("PaddockDefragUntil == 0"))
+    wait_for_verdict(cm, "/etc/nodrain exists on other")
+
+
+def test_two_agents_that_are_free_to_act_do_not_fight(cm, other):
+    def cycle(host):
+        seen = metric(host, "last_cycle_timestamp_seconds")
+        wait_for(lambda: metric(host, "last_cycle_timestamp_seconds") != seen, "a cycle")
+
+    def settled():
+        mark = cm.sh("condor_status -constraint PartitionableSlot -af PaddockDefragAgent PaddockDefragSince")
+        active = [host.name for host in (cm, other) if metric(host, "halted") == "0"]
+        return active == mark.split()[:1] and not cm.run(slot_is(LEASED)).returncode and mark
+
+    other.sh("rm /etc/nodrain")
+    mark = wait_for(settled, "one agent to stand by")
+    for host in (cm, other) * 2:
+        cycle(host)
+        assert settled() == mark
+
+    other.sh("touch /etc/nodrain")
+    cm.wait(slot_is("PaddockDefragUntil == 0"))
+    cm.sh("systemctl stop paddock-defrag")
+    other.sh("rm /etc/nodrain")
+    cm.wait(slot_is(f'{LEASED} && PaddockDefragAgent == "other"'))
+    other.role("defrag", {"defrag_state": "absent"})
+    assert other.sh("find /etc /var/lib -ipath '*paddock*'") == ""
+    advertise(cm, "PaddockDefragUntil = 0")
+    cm.sh("systemctl start paddock-defrag")
+    cm.wait(slot_is(f'{LEASED} && PaddockDefragAgent == "cm"'))
+
+
 def test_only_preemptable_and_short_jobs_fill_the_gap(cm):
     cm.wait(slot_is(f"{LEASED} && PaddockDefragFill > time() + 120"))
     originals = defrag.running(cm)
     defrag.submit(cm, 2, priority=9)
     defrag.submit(cm, priority=9, allowed_execute_duration=10**7)
-    short = pool.submit(cm, "sleep 2", allowed_execute_duration=100)
+    # This one mostly ends within the second in which it starts, so its claim shows no run time.
+    short = pool.submit(cm, allowed_execute_duration=100, **INSTANT)
     finish(cm, originals[:1])
     pool.wait(cm, short, "completed")
     filler = defrag.submit(cm, **PREEMPTABLE)

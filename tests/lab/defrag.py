@@ -4,6 +4,7 @@ from . import pool
 from .shell import wait_for
 
 GATES = "/srv/defrag-gates"
+LEASED = "PaddockDefragUntil > time()"
 PREEMPTABLE = {"+isPreemptable": True}
 # No negotiator grants this many units of a limit, and no snapshot shows that.
 BLOCKED = {"concurrency_limits": "licence:3000000"}
@@ -18,7 +19,8 @@ def submit(cm, count=1, prologue="", **commands):
 def running(cm, constraint="true"):
     """A schedd also shows a job as running while it offers it to a claim that will refuse it."""
     begun = "JobStatus == 2 && JobCurrentStartExecutingDate >= JobCurrentStartDate"
-    return cm.sh(f"condor_q -allusers -constraint '{begun} && ({constraint})' -af:j JobStatus").split()[::2]
+    listed = cm.sh(f"condor_q -allusers -constraint '{begun} && ({constraint})' -af:j JobStatus | sort -V")
+    return listed.split()[::2]
 
 
 def wait_running(cm, count, constraint="true", without=()):
@@ -38,6 +40,22 @@ def finish(worker, jobs):
 def slot_is(constraint):
     """A command that succeeds if a partitionable slot satisfies the constraint."""
     return f"condor_status -constraint 'PartitionableSlot && ({constraint})' -af Name | grep -q ."
+
+
+def empty_until(cm, worker, keep, reached, constraint="true"):
+    """While the node is marked, end all but its `keep` oldest such jobs, until the command `reached` succeeds.
+
+    If the agent stalls, its lease lapses and small jobs take the room. Those are ended under the next mark.
+    """
+
+    def probe():
+        if not cm.run(reached).returncode:
+            return True
+        if not cm.run(slot_is(LEASED)).returncode and (surplus := running(cm, constraint)[keep:]):
+            finish(worker, surplus)
+        return False
+
+    wait_for(probe, f"`{reached}` with {keep} jobs left", 240, pause=0.5)
 
 
 def evictions(cm, constraint="true"):

@@ -7,6 +7,7 @@ from ansible_collections.paddock.batch.plugins.module_utils.defrag import (
     records,
     settings,
     startd,
+    stops,
     victims,
 )
 from ansible_collections.paddock.batch.plugins.module_utils.defrag.model import (
@@ -15,8 +16,10 @@ from ansible_collections.paddock.batch.plugins.module_utils.defrag.model import 
     Kind,
     Mark,
     Node,
+    Rest,
     Shape,
     Snapshot,
+    Stop,
     marks_after,
 )
 from ansible_collections.paddock.batch.plugins.module_utils.defrag.records import Ledger
@@ -165,6 +168,31 @@ def test_of_two_agents_one_goes_on():
     assert plan(pool("earlier"), 3).orders == {"a": None}
     assert marked(plan(pool("other"), 3, chosen={"max_draining": 9})) == {"a": "drain", "c": "drain"}
     assert plan(pool("other")[1:], 3).orders == {}
+
+
+def test_an_inhibit_file_is_posted_on_a_few_nodes_renewed_and_withdrawn():
+    def orders(pool, inhibit_file="/etc/nodrain", **fields):
+        return stops.orders(snapshot(pool, inhibit_file=inhibit_file, **fields), 600)
+
+    own, other = Stop(NOW + 600, "me", "/etc/nodrain"), Stop(NOW + 9, "other", "/x")
+    pool = [node("a", [], unfit="silent"), node("b", [], stops=[other]), *(node(name, []) for name in "cdef")]
+    assert orders(pool, rests=[Rest(NOW + 1, "c")]) == {"b": [other, own], "d": [own], "e": [own]}
+    pool[3:] = [each._replace(stops=[own]) for each in pool[3:]]
+    assert orders(pool) == {}
+    pool[5] = node("f", [], stops=[own._replace(until=NOW + 300), other])
+    assert orders(pool) == {"f": [other, own]}
+    assert orders(pool, "") == {"d": [], "e": [], "f": [other]}
+
+
+def test_the_inhibit_file_of_any_agent_ends_drains():
+    def pool(agent, until):
+        posted = nodes.node({**AD, **startd.stop_attributes([Stop(until, agent, "/etc/nodrain")])}, NOW)
+        return [node("a", jobs(12), mark=mark()), posted]
+
+    stopped = plan(pool("other", NOW + 1))
+    assert (stopped.orders, stopped.halt) == ({"a": None}, "/etc/nodrain exists on other")
+    assert plan(pool("other", NOW), inhibit_file="/etc/nodrain").orders == {"a": None}
+    assert marked(plan(pool("other", NOW))) == marked(plan(pool("me", NOW + 1))) == {"a": "drain"}
 
 
 def test_the_ledger_counts_a_victim_once():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import NamedTuple
 
-from . import marks, planner, records
+from . import marks, planner, records, startd, stops
 from .model import Job, Mark, Plan, Rest, Snapshot, Verdict
 from .pool import Reader
 from .runtimes import Learner
@@ -22,6 +22,7 @@ class Report(NamedTuple):
 
 class Cycles:
     def __init__(self, settings: Settings) -> None:
+        marks.use_site_token()
         self.settings, self.ledger = settings, records.load_ledger()
         self._reader = Reader(settings)
         self._learner = Learner(records.load_history(), settings.interval)
@@ -61,9 +62,16 @@ class Cycles:
             elif mark and mark.until > snapshot.now:
                 self._awaited[node.name] = mark
 
+    def _write(self, snapshot: Snapshot, plan: Plan) -> dict[str, str]:
+        contacts = self._reader.contacts
+        messages = {name: startd.attributes(mark, contacts[name].slot_id) for name, mark in plan.orders.items()}
+        for name, posted in stops.orders(snapshot, self.settings.lease).items():
+            messages.setdefault(name, {}).update(startd.stop_attributes(posted))
+        return marks.write(messages, contacts)
+
     def act(self) -> Report:
         snapshot, plan = self.look()
-        failed = {} if self.settings.observe_only else marks.write(plan.orders, self._reader.contacts)
+        failed = {} if self.settings.observe_only else self._write(snapshot, plan)
         unmarked = {node.name for node in snapshot.nodes if not node.mark}
         for name in failed:
             plan.verdicts[name] = Verdict("skip", f"it did not take its mark: {failed[name]}")

@@ -53,7 +53,7 @@ def _check(chosen: Settings, view: parser.View | None, outcome: Outcome) -> None
             " set DEFRAG_DRAINING_MACHINES_PER_HOUR to 0, or set defrag_observe_only."
         )
     elif chosen.constraint != "true" and not bindings.is_expression(chosen.constraint):
-        raise values.invalid("constraint", chosen.constraint, 'is not a ClassAd expression, like Rack != "r12".')
+        raise values.invalid("defrag_constraint", chosen.constraint, 'is not a ClassAd expression, like Rack != "r12".')
 
 
 def converge(

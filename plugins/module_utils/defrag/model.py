@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Number = TypeVar("Number", int, float)
+
+
+def amount(number: Number) -> Number:
+    """Numbers from ads and files pass through this, so that one absurd value cannot stop a whole cycle."""
+    if not 0 <= number < 2**63:
+        raise ValueError(f"{number} is out of range")
+    return number
 
 
 class Shape(NamedTuple):
@@ -23,7 +32,8 @@ class Shape(NamedTuple):
         return Shape(max(other.cpus - self.cpus, 0), max(other.memory - self.memory, 0), max(other.gpus - self.gpus, 0))
 
     def __str__(self) -> str:
-        return f"{self.cpus} CPUs, {self.memory} MB" + (f", {self.gpus} GPUs" if self.gpus else "")
+        gpus = f", {self.gpus} GPU{'s' * (self.gpus != 1)}" if self.gpus else ""
+        return f"{self.cpus} CPU{'s' * (self.cpus != 1)}, {self.memory} MB{gpus}"
 
 
 class Kind(NamedTuple):
@@ -63,8 +73,16 @@ class Mark(NamedTuple):
     victims: tuple[str, ...] = ()
 
 
+class Stop(NamedTuple):
+    """A lease on the whole pool: until `until` no agent drains, because `path` exists on the host of `agent`."""
+
+    until: float
+    agent: str
+    path: str
+
+
 class Node(NamedTuple):
-    """A partitionable slot. `unfit` says why it must be left alone, and `mark` is a lease that has not lapsed."""
+    """A partitionable slot. `unfit` says why it must be left alone. Its `mark` and `stops` have not lapsed."""
 
     name: str
     total: Shape
@@ -72,6 +90,7 @@ class Node(NamedTuple):
     jobs: Sequence[Job]
     mark: Mark | None = None
     unfit: str = ""
+    stops: Sequence[Stop] = ()
 
 
 class Demand(NamedTuple):
@@ -95,7 +114,10 @@ class Rest(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`halt` is a reason to end every drain. `spent` is the core-hours wasted in the last day."""
+    """`spent` is the core-hours wasted in the last day.
+
+    `inhibit_file` is that of this host, if it exists, and `halt` any other reason to end every drain.
+    """
 
     now: float
     agent: str
@@ -105,6 +127,7 @@ class Snapshot:
     rests: Sequence[Rest] = ()
     spent: float = 0
     halt: str = ""
+    inhibit_file: str = ""
 
 
 class Verdict(NamedTuple):

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import startd
-from .model import Job, Kind, Node, Shape
+from .model import Job, Kind, Node, Shape, amount
 
 MAINTENANCE = "PaddockMaintenance"
 JOBS = f"Child{startd.JOB}"
 # An attribute, the value at which a node is left alone, and why.
-STOPS = (
+LEFT_ALONE = (
     ("PaddockOffline", True, "stopped by an administrator"),
     ("NODE_IS_HEALTHY", False, "unhealthy: NODE_IS_HEALTHY is not true"),
     ("StartJobs", False, "stopped: StartJobs is not true"),
@@ -22,11 +22,11 @@ STOPS = (
     ("Draining", True, "drained by someone else"),
     ("Offline", True, "hibernating"),
 )
-FLAGS = [*(name for name, _, _ in STOPS), "ShouldHibernate", MAINTENANCE]
+FLAGS = [*(name for name, _, _ in LEFT_ALONE), "ShouldHibernate", MAINTENANCE]
 TOTALS = {"Cpus": "TotalSlotCpus", "Memory": "TotalSlotMemory", "GPUs": "TotalSlotGPUs"}
 ATTRIBUTES = [
     *("Name", "LastHeardFrom", "DrainReason", "SlotID", JOBS, startd.SLOT, startd.POLICY, startd.UPDATES),
-    *(*TOTALS, *TOTALS.values(), *FLAGS, *startd.MARK),
+    *(*TOTALS, *TOTALS.values(), *FLAGS, *startd.MARK, startd.STOPS),
 ]
 
 
@@ -40,21 +40,26 @@ def _sort(cpus: str, memory: str, gpus: str, preemptable: str, *rest: str) -> tu
     """Jobs that are alike share these objects, which keeps half a million of them small."""
     *limits, declared, owner = rest
     limit = min((int(each) for each in limits if int(each) > 0), default=0)
-    kind = Kind(owner, int(cpus), limit or max(int(declared), 0), bool(limit))
-    return Shape(int(cpus), int(memory), int(gpus)), kind, preemptable == "1"
+    shape = Shape(*(amount(int(each)) for each in (cpus, memory, gpus)))
+    kind = Kind(owner, shape.cpus, amount(limit or max(int(declared), 0)), bool(limit))
+    return shape, kind, preemptable == "1"
 
 
 def _job(text: str) -> Job:
     """A slot that is claimed but runs nothing yet has an empty id."""
     cpus, memory, gpus, start, preemptable, limit, execute_limit, declared, rest = text.split(" ", 8)
     owner, _, run = rest.rpartition(" ")
-    return Job(run, int(start), *_sort(cpus, memory, gpus, preemptable, limit, execute_limit, declared, owner))
+    return Job(run, amount(int(start)), *_sort(cpus, memory, gpus, preemptable, limit, execute_limit, declared, owner))
+
+
+def _shape(slot: Mapping[str, Any], names: Iterable[str]) -> Shape:
+    return Shape(*(amount(int(slot.get(name.lower()) or 0)) for name in names))
 
 
 def _unfit(slot: Mapping[str, Any], now: float) -> str:
     if slot.get(MAINTENANCE.lower()) is not None:
         return "in maintenance"
-    for name, value, why in STOPS:
+    for name, value, why in LEFT_ALONE:
         if name.lower() in slot and _true(slot[name.lower()]) == value:
             return f"{why} ({slot['drainreason']})" if name == "Draining" and slot.get("drainreason") else why
     if slot.get(startd.POLICY.lower()) != startd.FORMAT:
@@ -71,13 +76,13 @@ def node(ad: Mapping[str, Any], now: float, excluded: bool = False) -> Node:
     slot = {name.lower(): value for name, value in ad.items()}
     name = str(slot.get("name"))
     try:
-        free, total = (Shape(*(int(slot.get(key.lower()) or 0) for key in keys)) for keys in (TOTALS, TOTALS.values()))
+        free, total = _shape(slot, TOTALS), _shape(slot, TOTALS.values())
         # A slot that was made a moment ago has no string yet.
         jobs = [_job(text) for text in slot.get(JOBS.lower()) or () if text]
         unfit = _unfit(slot, now) or ("excluded by the constraint" if excluded else "")
         mark = startd.mark_of(slot, now)
         if mark and slot.get(startd.SLOT.lower()) != slot.get("slotid"):
             mark, unfit = None, "another slot of its startd is marked"
-        return Node(name, total, free, jobs, mark, unfit)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        return Node(name, total, free, jobs, mark, unfit, startd.stops_of(slot, now))
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         return Node(name, Shape(0), Shape(0), (), None, f"its ad cannot be read ({error!r})")

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from . import forecast
+from . import forecast, stops
 from .forecast import Forecast, Survey
 from .model import Demand, Mark, Node, Plan, Rest, Shape, Snapshot, Verdict
 from .runtimes import HOUR, Outlook
@@ -43,6 +43,14 @@ def taken(node: Node, mark: Mark) -> bool:
     return any(job.start >= mark.since and job.shape.holds(mark.shape) and not job.preemptable for job in node.jobs)
 
 
+def _halt(snapshot: Snapshot) -> str:
+    if snapshot.inhibit_file:
+        return f"{snapshot.inhibit_file} exists"
+    first = agent_at_work(snapshot)
+    standby = "" if first == snapshot.agent else f"the agent on {first} is at work"
+    return snapshot.halt or stops.of_others(snapshot) or standby
+
+
 def _hours(seconds: float) -> str:
     return f"{seconds / HOUR:.1f} h" if seconds >= HOUR else f"{seconds / 60:.0f} min"
 
@@ -53,8 +61,7 @@ class _Cycle:
     def __init__(self, snapshot: Snapshot, outlook: Outlook, settings: Settings) -> None:
         self.snapshot, self.outlook, self.settings, self.now = snapshot, outlook, settings, snapshot.now
         self.plan = Plan(rests=[rest for rest in snapshot.rests if rest.until > snapshot.now])
-        first = agent_at_work(snapshot)
-        self.plan.halt = snapshot.halt or ("" if first == snapshot.agent else f"the agent on {first} is at work")
+        self.plan.halt = _halt(snapshot)
         self.open: dict[str, Node] = {}
         self.marks: dict[str, Mark] = {}
         self.passed_over: dict[str, str] = {}

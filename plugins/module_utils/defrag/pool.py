@@ -54,8 +54,8 @@ class Reader:
     _last: dict[str, Node] = field(default_factory=dict)
 
     def read(self) -> Snapshot:
+        bindings.reload_config()
         with bindings.calling("read the pool") as (htcondor, classad):
-            htcondor.reload_config()
             collector = htcondor.Collector()
             slots = self._slots(htcondor, collector)
             # The schedds come after the slots, so a job that has just started is not also counted as waiting.
@@ -70,7 +70,8 @@ class Reader:
             self._last = {node.name: node for node in found}
             usable = [(node.name, slot) for node, slot in zip(found, slots) if not node.unfit]
             demands = list(_demands(classad, groups, usable, asked))
-        return Snapshot(now, socket.gethostname(), found, demands, silent, halt=self._halt())
+        inhibit_file = self.settings.inhibit_file if os.path.exists(self.settings.inhibit_file) else ""
+        return Snapshot(now, socket.gethostname(), found, demands, silent, halt=self._halt(), inhibit_file=inhibit_file)
 
     def _slots(self, htcondor: Any, collector: Any) -> list[Any]:
         # The collector adds the attributes that these refer to.
@@ -116,8 +117,6 @@ class Reader:
         return sorted(groups, key=lambda group: group.since)[:MAX_GROUPS], silent
 
     def _halt(self) -> str:
-        if os.path.exists(self.settings.inhibit_file):
-            return f"{self.settings.inhibit_file} exists"
         if self.settings.observe_only:
             return ""
         view = parser.read("DEFRAG")

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass, field
 from .. import storage
 from . import victims
 from .install import LEDGER, RUNTIMES
-from .model import Kind, Plan, Rest, Shape, Snapshot, marks_after
+from .model import Kind, Plan, Rest, Shape, Snapshot, amount, marks_after
 from .runtimes import EDGES, HOUR, History, Record
 
 FORMAT = 1
 # Both files only make the agent wiser, so a damaged one is begun anew.
-DAMAGE = (storage.Damaged, KeyError, TypeError, ValueError)
+DAMAGE = (storage.Damaged, AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
 
 @dataclass
@@ -51,9 +51,10 @@ def load_ledger() -> Ledger:
     with contextlib.suppress(*DAMAGE):
         data = storage.load(LEDGER, FORMAT)
         rests = [
-            Rest(float(until), node, shape and Shape(*shape), since) for until, node, shape, since in data.pop("rests")
+            Rest(amount(until), str(node), Shape(*map(amount, shape)) if shape else None, amount(since))
+            for until, node, shape, since in data.pop("rests")
         ]
-        return Ledger(rests=rests, **{key: value + 0 for key, value in data.items()})
+        return Ledger(rests=rests, **{key: amount(value) for key, value in data.items()})
     return Ledger()
 
 
@@ -64,6 +65,9 @@ def save_ledger(ledger: Ledger) -> None:
 def load_history() -> History:
     with contextlib.suppress(*DAMAGE):
         records = {Kind(*each.pop("kind")): Record(**each) for each in storage.load(RUNTIMES, FORMAT)["kinds"]}
+        for each in records.values():
+            for number in (*each.ends, *each.seconds, each.stopped, each.overran):
+                amount(number)
         if all(len(each.ends) == len(each.seconds) == len(EDGES) for each in records.values()):
             return History(records)
     return History()

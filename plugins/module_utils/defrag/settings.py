@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from typing import Any
 
 from .. import storage, values
+from ..errors import PaddockError
+from ..htcondor import tokens
+from .model import amount
 
 PATH = f"{storage.CONFIG}/defrag.json"
 FORMAT = 1
@@ -54,6 +57,8 @@ def _share(value: object, name: str) -> float:
 
 def _nodes(value: object, name: str) -> float:
     if not values.word(value, name).endswith("%"):
+        if 0 < values.number(value, name) < 1:
+            raise values.invalid(name, value, "is less than a node. Write a number of nodes, or a percentage like 25%.")
         return values.integer(value, name)
     share = _share(value, name)
     return share if share < 1 else 2**31
@@ -66,7 +71,7 @@ def _text(value: object, name: str) -> str:
 
 
 def _path(value: object, name: str) -> str:
-    if not (path := _text(value, name)).startswith("/") or "\0" in path:
+    if not (path := _text(value, name)).startswith("/") or not path.isprintable():
         raise values.invalid(name, value, "is not an absolute path. Write it like /etc/nodrain.")
     return path
 
@@ -87,14 +92,29 @@ PARSERS: dict[str, Callable[[object, str], Any]] = {
 
 
 def parse(given: object, name: str) -> Settings:
-    return Settings(
-        **{key: PARSERS[key](value, f"{name}.{key}") for key, value in values.options(given, name, PARSERS).items()}
-    )
+    """A bad value is named as the role's variable, which is where nearly all of them are typed."""
+    chosen = values.options(given, name, PARSERS)
+    return Settings(**{key: PARSERS[key](value, f"defrag_{key}") for key, value in chosen.items()})
+
+
+def token(given: str | None) -> str:
+    """The token in the text of a token file, as a lookup gives it. No message may show that text."""
+    lines = map(str.strip, (given or "").removeprefix("\ufeff").splitlines())
+    found = [line for line in lines if line and not line.startswith("#")]
+    if found[1:] or not all(line.isascii() and "sub" in tokens.claims(line) for line in found):
+        raise PaddockError("defrag_token is not one IDTOKEN. Give the line that condor_token_create prints.")
+    return "".join(found)
 
 
 def load() -> Settings:
     """What the role wrote, or the defaults on a host that has no agent."""
     try:
-        return Settings(**storage.load(PATH, FORMAT))
-    except TypeError as error:
+        chosen = Settings(**storage.load(PATH, FORMAT))
+        for value, default in zip(astuple(chosen), astuple(Settings())):
+            if isinstance(value, str) != isinstance(default, str):
+                raise TypeError(f"{value!r} has the wrong type")
+            if value != default and not isinstance(value, str):
+                amount(value)
+    except (TypeError, ValueError) as error:
         raise storage.Damaged(f"{PATH} is damaged ({error}). Apply its role again to rebuild it.") from error
+    return chosen

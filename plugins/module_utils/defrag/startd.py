@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..htcondor.classads import SLOT_JOB
 from ..htcondor.clauses import Clauses
 from ..htcondor.configfile import ConfigFile
-from .model import Mark, Shape
+from .model import Mark, Shape, Stop, amount
 
 NAME = "70-paddock-defrag"
 PREFIX = "PaddockDefrag"
@@ -24,6 +24,7 @@ MARK = [
     PREFIX + name
     for name in ("Agent", "Cpus", "Memory", "Gpus", "Schedd", "Since", "Until", "GiveUp", "Fill", "Ready", "Victims")
 ]
+STOPS = f"{PREFIX}Stops"
 LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration")
 
 _LEASED = f"(MY.{UNTIL} ?: 0) > time() && MY.{SLOT} =?= MY.SlotID"
@@ -36,6 +37,7 @@ _LEAVES_ROOM = " && ".join(
     for each in _RESOURCES
 )
 # START is tested again on the dynamic slot, which cannot see its parent. A claim that has run no job yet passed there.
+# JobStart stays in the slot's ad after a job of any length, until a reconfig. TotalClaimRunTime counts whole seconds.
 _NEW_CLAIM = "MY.TotalClaimRunTime is undefined && MY.JobStart is undefined"
 _SURPLUS = f"MY.DynamicSlot =?= true ? ({_NEW_CLAIM}) : ({_LEAVES_ROOM})"
 START = (
@@ -85,6 +87,16 @@ def mark_of(slot: Mapping[str, Any], now: float) -> Mark | None:
     if slot.get(UNTIL.lower(), 0) <= now:
         return None
     agent, cpus, memory, gpus, schedd, *times, victims = (slot[name.lower()] for name in MARK)
-    since, until, give_up, fill, ready = map(float, times)
-    shape = Shape(int(cpus), int(memory), int(gpus))
+    since, until, give_up, fill, ready = (amount(float(each)) for each in times)
+    shape = Shape(*(amount(int(each)) for each in (cpus, memory, gpus)))
     return Mark(str(agent), shape, str(schedd), since, until, give_up, fill, ready, tuple(map(str, victims)))
+
+
+def stop_attributes(stops: Iterable[Stop]) -> dict[str, object]:
+    return {STOPS: [[math.floor(until), agent, path] for until, agent, path in stops]}
+
+
+def stops_of(slot: Mapping[str, Any], now: float) -> tuple[Stop, ...]:
+    """`slot` has its names in lower case."""
+    posted = (Stop(amount(float(until)), str(agent), str(path)) for until, agent, path in slot.get(STOPS.lower()) or ())
+    return tuple(stop for stop in posted if stop.until > now)

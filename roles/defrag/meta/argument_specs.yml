@@ -17,7 +17,7 @@ argument_specs:
         description: Whether the startd policy is here. By default it is in C(htcondor_execute), or beside a startd.
         type: raw
       defrag_token:
-        description: An IDTOKEN with WRITE on the startds, for a pool whose security is not Paddock's.
+        description: An IDTOKEN with READ on the pool and WRITE on its startds, for a pool whose security is not Paddock's.
         type: str
         no_log: true
       defrag_observe_only:
@@ -60,6 +60,6 @@ argument_specs:
         type: raw
         default: "true"
       defrag_inhibit_file:
-        description: While this exists on the agent's host, its drains end and none starts.
+        description: While this exists on the host of any agent that does not only observe, all agents end their drains and start none.
         type: raw
         default: /etc/nodrain
