@@ -148,7 +148,12 @@ def test_removal_waits_for_a_service_to_leave(ep):
     assert not ep.module("cgroup", remove)["changed"]
     ep.sh("systemctl is-active sleeper; systemctl restart sleeper")
     assert ep.module("cgroup", remove)["restart_pending"] == []
-    assert ep.sh("find /sys/fs/cgroup -name farm") == ""
+    assert ep.sh("find /sys/fs/cgroup -name farm; systemctl list-units --no-legend 'paddock*'") == ""
+
+
+def test_a_service_that_the_host_lacks_gets_a_warning(ep):
+    (warning,) = ep.module("cgroup", {"path": "web", "services": "squidd, cron"}, check=True)["warnings"]
+    assert "has no squidd.service" in warning
 
 
 def test_purge_and_absent_touch_only_what_is_ours(ep):

@@ -54,6 +54,12 @@ def test_built_in_groups_yield_to_the_users():
     assert not declaration.parse({"batch/condor": {"services": []}}, GIB, built_in=True)["batch/condor"]["services"]
 
 
+@pytest.mark.parametrize("typed", ["Batch", "BATCH/tasks", "batch/Shared"])
+def test_a_twin_in_another_letter_case_is_refused(typed):
+    with pytest.raises(PaddockError, match=r"letter case .* Did you mean batch"):
+        declaration.resolve(Record(), Request(declaration.parse({typed: {}}, 0, built_in=True)), ())
+
+
 def test_a_service_has_one_group():
     with pytest.raises(PaddockError, match="both a and b"):
         resolve(Record(), {"a": {"services": "squid"}, "b": {"services": ["squid.service"]}})

@@ -14,7 +14,7 @@ from ..outcome import Outcome, transaction
 from . import abilities, declaration, guards, members, paths, plan, record, services, slices, tree
 from . import hierarchy as hierarchies
 from .abilities import Abilities
-from .declaration import Intent, Request
+from .declaration import CONDOR, Intent, Request
 from .hierarchy import Hierarchy
 from .record import Record
 
@@ -36,7 +36,7 @@ def converge(
         old = record.salvage(outcome.warnings) if request.whole and not request.absent else record.load()
         old = replace(old, memory=declaration.steady_memory(old.memory, values.host_memory()))
         groups = declaration.parse(given, old.memory, built_in)
-        if built_in and not hierarchy.systemd and groups["batch/condor"].get("services") == [declaration.CONDOR]:
+        if built_in and not hierarchy.systemd and groups["batch/condor"].get("services") == [CONDOR]:
             del groups["batch/condor"]["services"]
         request = replace(request, groups=groups)
         lineages = {each for path in groups for each in paths.lineage(path)}
@@ -46,6 +46,7 @@ def converge(
         intent = _validated(host, intent, outcome)
         placed = {*old.services, *old.released, *intent.record.services}
         running = services.locate(hierarchy, placed) if hierarchy.systemd else {}
+        outcome.warnings += services.unknown(intent.record.services.keys() - {*old.services, *running, CONDOR})
         if not request.force:
             intent = guards.protect_processes(hierarchy, old, guards.protect_memory(hierarchy, intent), running)
         intent = _with_released(old, intent, running)
@@ -103,7 +104,11 @@ def _validated(host: Abilities, intent: Intent, outcome: Outcome) -> Intent:
         intent = _without(intent, path, key)
     for parent in host.pools:
         if any(paths.within(parent, path) for path in intent.remove):
-            raise PaddockError(f"{parent}: the group is a cpuset parent. Remove its cpusets first.")
+            problem = f"{parent}: the group is a cpuset parent. Remove its cpusets first."
+            if not outcome.check:
+                raise PaddockError(problem)
+            # An earlier task of the same play may remove them.
+            outcome.warnings.append(f"Could not validate {problem}")
     used = {key for group in intent.record.groups.values() for key in group.settings}
     if outcome.check and (unsure := sorted(host.unsure & used)):
         outcome.warnings.append(f"Could not validate that this kernel has {', '.join(unsure)}: no group shows it.")
@@ -166,6 +171,9 @@ def _carry_out(
         _remove(hierarchy, intent, force)
         files.converge(record.as_files(new), outcome)
     if not new.groups:
+        if old.groups and hierarchy.systemd and not hierarchy.slices and not outcome.check:
+            # Its file is gone, but it stays active. Only now may systemd clear out the hierarchies.
+            systemd.systemctl("stop", services.RESTORE, check=False)
         bundle.release("cgroups", outcome)
 
 

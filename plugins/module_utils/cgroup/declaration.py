@@ -92,6 +92,7 @@ def resolve(old: Record, request: Request, existing: Collection[str]) -> Intent:
     needed = {each for path, group in kept.items() if not group.implied for each in paths.lineage(path)}
     emptied = {each for path in doomed for each in paths.lineage(path)} & (kept.keys() - needed)
     kept = {path: group for path, group in kept.items() if path not in emptied}
+    _one_spelling(kept, old)
     _spread(scope, kept)
     _one_group_per_service(kept)
     return Intent(replace(old, groups=kept), scope, sorted(doomed | emptied))
@@ -105,6 +106,15 @@ def _merged(old: Group | None, named: Settings, request: Request) -> Group:
         persistent=old.persistent or old.implied if request.persistent is None else request.persistent,
         pending_memory=None if request.whole or "memory_max" in named else old.pending_memory,
     )
+
+
+def _one_spelling(groups: Mapping[str, Group], old: Record) -> None:
+    """A slip of the shift key would make an empty twin, and take the limits off the group that was meant."""
+    if groups.keys() - old.groups.keys():
+        spellings: dict[str, str] = {}
+        for path in sorted(groups, key=lambda path: (path not in old.groups, path.swapcase())):
+            if (twin := spellings.setdefault(path.lower(), path)) != path:
+                raise PaddockError(f"{path}: letter case counts in a group's name. Did you mean {twin}?")
 
 
 def _spread(scope: dict[str, frozenset[str]], groups: Mapping[str, Group]) -> None:

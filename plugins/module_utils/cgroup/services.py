@@ -77,6 +77,16 @@ def locate(hierarchy: Hierarchy, units: Collection[str]) -> dict[str, str]:
     return found
 
 
+def unknown(units: Collection[str]) -> list[str]:
+    """A warning for each service that systemd lacks. It is no error, as a later task may install it."""
+    states = systemd.show(sorted(units), "LoadState") if systemd.running() else {}
+    return [
+        f"services: this host has no {unit}. Check the name, unless it is installed later."
+        for unit, state in states.items()
+        if state["LoadState"] == "not-found"
+    ]
+
+
 def waiting(hierarchy: Hierarchy, record: Record, running: Mapping[str, str]) -> list[str]:
     """The services that move at their next start. `running` is what locate() found."""
 

@@ -112,6 +112,7 @@ def converge(request: Request, version: str, outcome: Outcome) -> dict[str, Any]
         old = _stored(hierarchy, request, outcome)
         new = _plan(hierarchy, old, request)._replace(made=made)
         pending = _restart_pending(hierarchy, old, new)
+        outcome.warnings += services.unknown(new.services.keys() - (old.services if old else ()))
         if new.confine and not (old and old.confine):
             new = _held_back(hierarchy, new, outcome)
         if _summary(old) != _summary(new):

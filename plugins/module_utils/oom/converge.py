@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from .. import agent, bundle, command, files, storage, systemd, values
-from ..cgroup import hierarchy, paths
+from ..cgroup import declaration, hierarchy, paths, record
 from ..cgroup.hierarchy import Hierarchy
 from ..errors import PaddockError
 from ..files import File
@@ -93,6 +94,22 @@ def _check_htcondor(config: Config, view: parser.View | None, outcome: Outcome) 
         )
 
 
+def _check_groups(config: Config, layout: Hierarchy, outcome: Outcome) -> None:
+    """A misspelt name would leave a policy idle, or a group unprotected. But a group may also come later."""
+    known = {*declaration.BUILT_IN, *policy.JOB_PATHS, *record.salvage([]).groups}
+    spellings = {path.lower(): path for path in known}
+    for key in ("policies", "watch", "protected"):
+        for given in getattr(config, key):
+            names = itertools.takewhile(lambda name: set(name).isdisjoint("*?@"), given.split("/"))
+            for path in paths.lineage("/".join(names)):
+                if path in known or os.path.isdir(layout.folder(layout.real(path))):
+                    continue
+                if twin := spellings.get(path.lower()):
+                    raise values.invalid(key, given, f"names no group, as letter case counts. Did you mean {twin}?")
+                outcome.warnings.append(f"{key}: this host has no group {path} yet. Check the name.")
+                break
+
+
 def _check_programs(config: Config) -> None:
     for name, argv in {
         "hook": config.hook,
@@ -114,6 +131,7 @@ def present(given: Mapping[str, Any], version: str, outcome: Outcome) -> dict[st
         raise PaddockError("The OOM watch needs systemd, which does not run on this host.")
     if not outcome.check:
         _check_programs(config)
+    _check_groups(config, layout, outcome)
     view = parser.read() if parser.installed() else None
     _check_htcondor(config, view, outcome)
     executes = bool(view and "STARTD" in view.daemons)
