@@ -1,7 +1,9 @@
-"""The record of the groups that are Paddock's. docs/formats.md describes its files."""
+"""The record of the groups that are Paddock's. docs/cgroups.md describes its files."""
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,6 +65,28 @@ def _from(stored: Mapping[bool, dict[str, Any]]) -> Record:
 
 def load() -> Record:
     return _from({True: storage.load(PERSISTENT, FORMAT), False: storage.load(TRANSIENT, FORMAT)})
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def edition() -> object:
+    """Changes with the record, so that a caller who asks often need not parse it each time."""
+    return _stamp(PERSISTENT), _stamp(TRANSIENT)
+
+
+@functools.lru_cache(maxsize=1)
+def _paths(_edition: object) -> frozenset[str]:
+    return frozenset(load().groups)
+
+
+def has(path: str) -> bool:
+    return path in _paths(edition())
 
 
 def salvage(warnings: list[str]) -> Record:

@@ -48,7 +48,7 @@ def spared(tree: Tree, config: Config, group: Group) -> bool:
             return False
     # A declared group's limit is a budget that the groups in it share. Only those are victims.
     try:
-        return group.name in config.policies or group.name in record.load().groups
+        return group.name in config.policies or record.has(group.name)
     except PaddockError:
         return True
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Mapping
 
 from ..cgroup import paths, record
@@ -12,7 +11,7 @@ from ..errors import PaddockError
 
 
 @functools.lru_cache(maxsize=1)
-def _owned(_versions: tuple[object, ...]) -> dict[int, dict[str, Settings]]:
+def _by_owner(_edition: object) -> dict[int, dict[str, Settings]]:
     owned: dict[int, dict[str, Settings]] = {}
     for path, group in record.load().groups.items():
         if "owner" in group.settings:
@@ -20,17 +19,9 @@ def _owned(_versions: tuple[object, ...]) -> dict[int, dict[str, Settings]]:
     return owned
 
 
-def _version(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
-
-
 def owned(uid: int) -> Mapping[str, Settings]:
-    """The user's groups. The record is parsed again only when it has changed."""
-    return _owned((_version(record.PERSISTENT), _version(record.TRANSIENT))).get(uid, {})
+    """The user's groups."""
+    return _by_owner(record.edition()).get(uid, {})
 
 
 def require(uid: int, group: str) -> None:
