@@ -1,5 +1,6 @@
 """What the tests of cpusets and of the runner share on v1 and v2."""
 
+import re
 from pathlib import Path
 
 import cgroupspy
@@ -9,6 +10,11 @@ from tests.integration import task_checks
 
 GROUPS = {"batch/tasks": {"owner": "alice", "max_cores": 1, "memory_max": "200M", "swap_max": 0}}
 LEFTOVERS = "find /etc /opt /usr/local /sys/fs/cgroup /run/systemd/system* -ipath '*paddock*' -o -name 'batch*'"
+# All that a user can write to, but for v1's event_control, which only asks for events, and the broker's socket.
+WRITABLE = (
+    "find /sys/fs/cgroup /etc/paddock /opt/paddock /run/paddock /var/lib/paddock -name user.slice -prune"
+    " -o -writable ! -type l ! -name cgroup.event_control ! -name broker.sock -print 2>/dev/null || true"
+)
 SLEEPER = "[Service]\nExecStart=sleep 9000\n[Install]\nWantedBy=multi-user.target\n"
 
 
@@ -37,6 +43,11 @@ def background(host, options="", user="root"):
     """Start a task that outlives the login, and return the pid of its command."""
     script = f"paddock run {options} -- sh -c 'echo $$; exec sleep 9000 >/dev/null'"
     return str(int(host.sh(f"setsid --fork {script} </dev/null 2>/tmp/runner-{user} | head -1", user=user)))
+
+
+def writable(found):
+    """WRITABLE's output, with a v1 group's real path for its folder and for the files that move processes."""
+    return {re.sub(r"^/sys/fs/cgroup/[^/]+/|/(cgroup\.procs|tasks)$", "", path) for path in found.splitlines()}
 
 
 def nest(host, real, user):

@@ -163,6 +163,7 @@ def a_killed_runner_leaves_nothing():
     assert running(descendant)
     os.kill(runner, signal.SIGKILL)
     until(lambda: not running(descendant) and not groups() and not os.path.exists("/run/paddock/cpusets.json"))
+    until(lambda: not os.listdir("/run/paddock/tasks"))
     os.waitpid(runner, 0)
 
 

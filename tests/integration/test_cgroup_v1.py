@@ -2,14 +2,13 @@
 
 import json
 import os
-from pathlib import Path
 
-import cgroupspy
 import pytest
 
 from tests.docs import example
 from tests.integration import cgroup_suite
 from tests.integration.cgroup_suite import DECLARATION, GIB, assert_limits
+from tests.integration.cpuset_helpers import install_cgroupspy
 from tests.lab.host import Spec
 
 MEMORY = "/sys/fs/cgroup/memory"
@@ -47,8 +46,7 @@ def test_check_mode_on_a_bare_host_tells_and_writes_nothing(ep):
 
 def test_cgroupspy_reads_the_same(ep):
     ep.module("cgroup", {"groups": DECLARATION})
-    for file in Path(cgroupspy.__file__).parent.glob("*.py"):
-        ep.write(f"/tmp/spy/cgroupspy/{file.name}", file.read_text())
+    install_cgroupspy(ep)
     seen = ep.python("""
 import sys; sys.path.insert(0, "/tmp/spy")
 from cgroupspy import trees

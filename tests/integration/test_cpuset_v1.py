@@ -12,6 +12,7 @@ from tests.integration.cpuset_helpers import (
     GROUPS,
     LEFTOVERS,
     SLEEPER,
+    WRITABLE,
     affinity,
     background,
     install_cgroupspy,
@@ -20,6 +21,7 @@ from tests.integration.cpuset_helpers import (
     refusal,
     run_checks,
     wait_for_affinity,
+    writable,
 )
 from tests.lab import pool
 from tests.lab.host import Spec
@@ -29,8 +31,7 @@ BATCH = "/sys/fs/cgroup/cpuset/batch"
 DECLARATION = {"groups": {**GROUPS, "batch/other": {"owner": "bob"}}, "built_in": True}
 NO_TASKS = 'test -z "$(ls /run/paddock/tasks; find /sys/fs/cgroup -name "task-*")"'
 PRELUDE = """
-import json, os, socket, subprocess, paddock
-from ansible_collections.paddock.batch.plugins.module_utils.cpuset import reservations
+import contextlib, os, subprocess, paddock
 from ansible_collections.paddock.batch.plugins.module_utils.task import client
 def refusal(call, *arguments, **options):
     try:
@@ -60,6 +61,7 @@ def cpus(ep):
 
 @pytest.fixture
 def bystander(ep, cpus):
+    ep.wait(NO_TASKS)
     pid = background(ep, "--parent batch/tasks", user="alice")
     yield pid
     ep.sh(f"kill {pid}")
@@ -162,6 +164,33 @@ def test_owners_stay_within_their_rights(ep, cpus, bystander):
     assert "Only a child of the task's runner" in ep.python(asks.replace("VERBS", "['enter']"), user="alice")
 
 
+def test_a_user_can_write_to_no_group_but_their_own_and_to_no_file_of_paddocks(ep, cpus, bystander):
+    assert writable(ep.sh(WRITABLE, user="alice")) == {"batch/_tasks"}
+    assert writable(ep.sh(WRITABLE, user="bob")) == {"batch/other"}
+    assert ep.sh(f"runuser -u nobody -- sh -c '{WRITABLE}'") == ""
+
+
+def test_no_request_makes_the_broker_move_or_signal_another_users_process(ep, cpus, bystander):
+    task, homes = ep.sh("ls /run/paddock/tasks"), f"grep -q . /proc/{bystander}/cmdline; cat /proc/{bystander}/cgroup"
+    before = ep.sh(homes)
+    code = f"""{PRELUDE}
+own = client.ask('create', options={{'parent': 'batch/other'}}, uid=0, pid={bystander})['lease']
+print(own['uid'] == os.getuid(), own['name'].startswith(f'task-{{os.getpid()}}-'))
+if not os.fork():
+    client.ask('enter', task=own['name'], pid={bystander})
+    os._exit(0)
+print(os.wait()[1] == 0, os.system('env echo {bystander} 2>&- > /sys/fs/cgroup/memory/batch/other/cgroup.procs') != 0)
+for name in ({task!r}, '../tasks/{task}', own['name'] + '/../{task}'):
+    print('no such task' in refusal(client.ask, 'destroy', task=name, uid=0))
+print("not a group's path" in refusal(client.ask, 'create', options={{'parent': 'batch/other/../tasks'}}))
+client.ask('destroy', task=own['name'], real='batch/_tasks/{task}')"""
+    assert ep.python(code, user="bob").split() == ["True"] * 8
+    assert ep.sh(homes) == before
+    holder = ep.sh("sleep 9000 >&- 2>&- & echo $!")
+    ep.sh(f"paddock cpuset reserve hers --cores 1 --pid {holder}; paddock cpuset release hers", user="alice")
+    ep.sh(f"grep -q . /proc/{holder}/cmdline; kill {holder}")
+
+
 def test_groups_that_an_owner_nests_past_the_longest_path_hinder_nobody(ep, cpus):
     pid = nest(ep, "batch/_tasks", "alice")
     assert ep.sh("paddock cpuset reserve a --cores 1; paddock cpuset reconcile") == f"{cpus.mine}\nNothing to mend."
@@ -189,7 +218,8 @@ def test_the_broker_outlives_bad_messages(ep, cpus):
         f"""{PRELUDE}
 for line in (b'\\xff', b'[]', b'[' * 9999, b'x' * 140000, b'{{"format": 1, "verb": "create", "options": 3}}'):
     with client.connect() as channel:
-        channel.sendall(line + b'\\n')
+        with contextlib.suppress(ConnectionError):
+            channel.sendall(line + b'\\n')
         print(*client.receive(channel))""",
         user="alice",
     )
@@ -217,7 +247,8 @@ def test_the_reconciler_mends_drift_orphans_and_dead_holders(ep, cpus, bystander
     ep.wait(f"test ! -e {BATCH}/reserved/orphan")
     # What the kernel does to a group whose last CPU goes offline, which a container cannot bring about.
     inside = background(ep, "--reservation held")
-    ep.sh(f"echo {inside} > {BATCH}/cgroup.procs; echo > {BATCH}/reserved/held/cpuset.cpus; paddock cpuset reconcile")
+    emptied = f"echo {inside} > {BATCH}/cgroup.procs; echo > {BATCH}/reserved/held/cpuset.cpus"
+    ep.sh(f"flock /run/paddock/cgroups.lock sh -ec '{emptied}'; paddock cpuset reconcile")
     assert affinity(ep, inside) == [cpus.mine]
     ep.sh(f"kill {holder} {inside}")
     wait_for_affinity(ep, bystander, cpus.every)
@@ -298,6 +329,8 @@ def test_system_services_are_confined_and_absent_frees_all(ep, cpus):
     result = ep.module("cpuset", declared)
     pids = (1, "self", main_pid(ep, "cache"), background(ep))
     assert affinity(ep, *pids) == [result["system"]] * 2 + [result["shared"]] * 2
+    preview = ep.module("cgroup", {"groups": {}, "state": "absent", "purge": True, "force": True}, check=True)
+    assert "Remove its cpusets first" in preview["warnings"][0]
     ep.module("cpuset", {"state": "absent"})
     assert affinity(ep, *pids) == [cpus.every] * 4
     assert ep.sh("find /sys/fs/cgroup /etc -name reserved -o -name 'paddock-s*' -o -name 'paddock-cpuset.conf'") == ""
@@ -316,6 +349,16 @@ def test_a_reservation_takes_cpus_from_a_running_htcondor_job(lab, cpus):
     during = f"paddock run --cores 1 grep Cpus_allowed_list /proc/{pid}/status"
     assert (cm.sh(during).split()[1], affinity(cm, pid)) == (cpus.rest, [cpus.every])
     pool.wait(cm, job, "running")
+
+
+def test_a_job_can_write_to_no_group_but_its_own_and_gets_no_hearing_from_the_broker(lab, cpus):
+    script = f"{pool.SETTLE}\n{WRITABLE}\nexec 2>&1\n/usr/local/bin/paddock run --parent batch/condor true\necho $?"
+    job = pool.submit(lab["cm"], script, user="bob")
+    *found, said, status = pool.output(lab["cm"], job, user="bob").splitlines()
+    slot = pool.ad(lab["cm"], job)["LastRemoteHost"]
+    # HTCondor gives a job its own folder. Alice's job from the test before still runs beside it.
+    assert all(group.endswith(f"_{slot}") for group in writable("\n".join(found)))
+    assert "you own no group" in said and status == "125"
 
 
 def test_alone_and_without_systemd(lab):

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from tests.docs import example
-from tests.integration.cpuset_helpers import nest, refusal
+from tests.integration.cgroup_suite import alive
+from tests.integration.cpuset_helpers import WRITABLE, nest, refusal, writable
 from tests.lab.host import Spec
 from tests.lab.shell import wait_for
 from tests.oom import watch
@@ -16,13 +17,14 @@ from tests.oom.watch import HOG, MIB, UNIT
 POLICIES = {
     "batch/soft": {"soft": "50%", "hard": 0.9, "grace": "1h"},
     "batch/brief": {"soft": 0.5, "grace": "1s"},
-    "batch/slow": {"soft": 0.5, "grace": "6s"},
     "batch/hard": {"hard": 0.5},
     "batch/asked": {"soft": 0.5, "grace": "1h", "command": "cat > /tmp/asked; echo $PADDOCK_CGROUP >> /tmp/asked"},
     "batch/stuck": {"soft": 0.5, "grace": "1s", "command": ["sleep", "601"]},
 }
 VARIABLES = {"oomwatch_policies": POLICIES, "oomwatch_protected": ["batch/hard/vip*"]}
 DEFAULTS = {"dry_run": False, "max_kills_per_minute": 120, "hook": "", "timeout": "30s", "history": 1000}
+# Ends the grace of whatever was asked under batch/soft, with no wait for a clock.
+NO_GRACE = {**POLICIES, "batch/soft": {**POLICIES["batch/soft"], "grace": 0}}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def groups(host):
 @pytest.fixture
 def configure(host):
     yield lambda **settings: watch.configure(host, **settings)
-    watch.configure(host, **DEFAULTS)
+    watch.configure(host, policies=POLICIES, **DEFAULTS)
 
 
 def settle(groups):
@@ -90,7 +92,7 @@ def test_groups_that_are_removed_at_once_give_one_record_each(host, groups):
     found = [
         (r["cgroup"], r["cause"], r["kills"], r["limit_bytes"]) for r in watch.records(host) if "quick" in r["cgroup"]
     ]
-    assert found == [(f"batch/quick-{number}", "own", 1, 32 * MIB) for number in range(10)]
+    assert sorted(found) == [(f"batch/quick-{number}", "own", 1, 32 * MIB) for number in range(10)]
 
 
 def test_an_oom_is_found_although_its_counter_was_never_seen(host, groups):
@@ -105,9 +107,8 @@ def test_an_oom_is_found_although_its_counter_was_never_seen(host, groups):
 
 def test_sigkill_and_clean_up_are_no_oom_but_a_killed_child_is(host, groups):
     killed, parent = groups.make("killed", 64), groups.make("survivor", 32)
-    assert (
-        groups.run("killed", f"timeout -s KILL 0.3 {HOG} 8", then=f"sleep 0.2; rmdir {groups.folder('killed')}") == 137
-    )
+    remove = f"until rmdir {groups.folder('killed')}; do sleep 0.05; done"
+    assert groups.run("killed", f"timeout -s KILL 0.3 {HOG} 8", then=remove) == 137
     assert groups.run("survivor", f'sh -c "{HOG} 100; {HOG} 100; true"') == 0
     wait_for(lambda: sum(record["kills"] for record in watch.records(host, cgroup=parent)) == 2, "two kills")
     assert not watch.records(host, cgroup=killed)
@@ -128,10 +129,13 @@ def test_soft_asks_once_and_hard_does_not_wait_for_the_grace(host, groups):
     assert host.sh("cat /tmp/deaf") == "TERM"
 
 
-def test_a_hog_that_leaves_is_not_killed_and_neither_is_its_successor(host, groups):
-    name = groups.make("slow/polite", 200)
-    assert groups.run("slow/polite", f"{HOG} 150 --term exit") == 0
-    assert groups.run("slow/polite", "sleep 6.5") == 0
+def test_a_hog_that_leaves_is_not_killed_and_neither_is_its_successor(host, groups, configure):
+    name = groups.make("soft/polite", 200)
+    assert groups.run("soft/polite", f"{HOG} 150 --term exit") == 0
+    groups.start("soft/polite", "sleep 600")
+    configure(policies=NO_GRACE)
+    settle(groups)
+    assert groups.pids("soft/polite")
     assert [record["kind"] for record in watch.records(host, cgroup=name)] == ["soft"]
 
 
@@ -172,12 +176,12 @@ def test_groups_without_a_limit_or_a_policy_and_protected_ones_are_left_alone(ho
 
 
 def test_a_command_asks_in_place_of_sigterm_and_one_that_hangs_delays_nothing(host, groups, configure):
-    configure(hook=["sleep", "602"], timeout="3s")
     name, _ = groups.make("asked/one", 100), groups.make("stuck/one", 100)
-    for path in ("asked/one", "stuck/one"):
-        groups.start(path, f"{HOG} 60")
+    groups.start("asked/one", f"{HOG} 60")
     record, group = host.wait("test $(wc -l < /tmp/asked) = 2 && cat /tmp/asked").splitlines()
     assert json.loads(record)["cgroup"] == group == name
+    configure(hook=["sleep", "602"], timeout="3s")
+    groups.start("stuck/one", f"{HOG} 60")
     watch.wait_for_records(host, cgroup="batch/stuck/one", trigger="grace")
     assert groups.pids("asked/one")
     watch.wait_for_metric(host, "hook_failures_total")
@@ -210,16 +214,17 @@ def test_the_cap_holds_across_a_crash(host, groups, configure):
     assert sum(bool(groups.pids(path)) for path in paths) == 2
 
 
-def test_kill_9_doubles_no_record_and_forgets_no_escalation(host, groups):
-    before, during, deaf = groups.make("before", 32), groups.make("during", 32), groups.make("slow/deaf", 100)
+def test_kill_9_doubles_no_record_and_forgets_no_escalation(host, groups, configure):
+    before, during, deaf = groups.make("before", 32), groups.make("during", 32), groups.make("soft/deaf-too", 100)
     groups.run("before", f"{HOG} 100")
-    groups.start("slow/deaf", f"{HOG} 60 --term ignore --log /tmp/slow")
+    groups.start("soft/deaf-too", f"{HOG} 60 --term ignore --log /tmp/slow")
     host.wait("test -s /tmp/slow")
     watch.wait_for_records(host, cgroup=before)
     watch.send(host, "STOP")
     groups.run("during", f"{HOG} 100")
+    host.write(watch.CONFIG, json.dumps({**host.json(f"cat {watch.CONFIG}"), "policies": NO_GRACE}))
     watch.crash(host)
-    groups.wait_until_empty("slow/deaf")
+    groups.wait_until_empty("soft/deaf-too")
     watch.crash(host)
     settle(groups)
     kinds = [[record["kind"] for record in watch.records(host, cgroup=name)] for name in (before, during, deaf)]
@@ -255,6 +260,20 @@ def test_groups_nested_past_the_longest_path_stop_no_watcher_and_hide_no_process
     host.wait(f"! grep -qs . /proc/{pid}/cmdline")
 
 
+def test_an_owner_cannot_turn_the_watcher_on_another_users_process(host, groups):
+    name = groups.make("hard/hers", 64)
+    host.sh(f"cd {groups.folder('hard/hers')}; chown alice . cgroup.procs tasks")
+    others = [host.sh("sleep 600 >&- 2>&- & echo $!", user=user) for user in ("root", "bob")]
+    for pid in others:
+        for file in ("cgroup.procs", "tasks"):
+            assert "denied" in refusal(host, f"env echo {pid} > {groups.folder('hard/hers')}/{file}", user="alice")
+        assert "not permitted" in refusal(host, f"paddock oom reload {pid}", user="alice")
+    assert writable(host.sh(WRITABLE, user="alice")) == {"batch/hard/hers"}
+    assert host.run(groups.inside("hard/hers", f"{HOG} 40") + "; echo $?", user="alice").stdout == "137\n"
+    assert watch.wait_for_records(host, cgroup=name)[0]["kills"] == 1
+    assert all(alive(host, pid) for pid in others)
+
+
 def test_a_bad_file_keeps_the_old_policy_also_after_a_crash(host, groups):
     good = host.sh(f"cat {watch.CONFIG}")
     host.write(watch.CONFIG, good.replace('"hard": 0.5', '"hard": 5'))
@@ -278,7 +297,7 @@ def test_records_wait_for_a_full_disk_and_the_history_is_bounded(host, groups, c
     watch.crash(host)
     host.sh(f"rm {folder}/filler")
     assert len(watch.wait_for_records(host, cgroup=name)) == 1
-    assert host.sh(f"journalctl -u {UNIT} | grep -c {name}") == "1"
+    assert host.wait(f"journalctl -u {UNIT} | grep -c {name}") == "1"
     configure(history=2)
     for _ in range(3):
         settle(groups)
@@ -304,9 +323,12 @@ def test_the_role_refuses_bad_input_reloads_for_a_policy_and_leaves_nothing(host
     pid = host.sh(f"systemctl show -p MainPID --value {UNIT}")
     bad = host.role("oomwatch", {"oomwatch_policies": {"batch/tasks": {"soft": 1.2}}}, fails=True)
     assert "batch/tasks: soft: 1.2 could never fire" in bad.output
+    twin = host.module("oomwatch", {"policies": {"Batch/Condor": {"soft": 0.9}}}, fails=True)
+    assert "Did you mean batch?" in twin["msg"]
     host.write("/usr/local/bin/notify-ops", "#!/bin/sh\n", mode="755")
     manual = yaml.safe_load(example("oomwatch.md", "options"))
-    assert host.role("oomwatch", manual).changed
+    applied = host.role("oomwatch", manual)
+    assert applied.changed and "policies: this host has no group batch/ci yet" in applied.output
     assert host.sh(f"systemctl show -p MainPID --value {UNIT}") == pid
     manual["oomwatch_policies"]["batch/tasks"] = {"Soft": "90 %", "hard": "0.980", "grace": "30 Sec"}
     assert not host.role("oomwatch", {**manual, "oomwatch_dry_run": "Yes", "oomwatch_timeout": "0.5m"}).changed

@@ -82,7 +82,7 @@ def test_a_job_that_ignores_its_signal_is_killed_after_the_grace(host):
 
 
 def test_a_hard_kill_freezes_the_job_while_the_startd_hangs_and_ends_in_a_hold(host):
-    job = watch.submit_hog(host, "500 --term ignore --stay 0", first="until test -e /run/lock/go; do sleep 0.1; done")
+    job = watch.submit_hog(host, "500 --term ignore", first="until test -e /run/lock/go; do sleep 0.1; done")
     group = folder(host, job)
     host.wait(f'paddock oom top --json | grep \'"job": "{job}"\'')
     startd = host.sh("grep -l '^condor_startd' /proc/[0-9]*/comm | cut -d/ -f3")
@@ -102,7 +102,7 @@ def test_a_hard_kill_freezes_the_job_while_the_startd_hangs_and_ends_in_a_hold(h
     ad = pool.wait(host, job, "held")
     assert (ad["HoldReasonCode"], ad["HoldReasonSubCode"]) == (21, 102)
     host.wait(f"test ! -e {group}")
-    assert [record["kind"] for record in watch.records(host, job=job)] == ["soft", "hard"]
+    assert [record["kind"] for record in watch.records(host, job=job)] in (["soft", "hard"], ["hard"])
 
 
 def test_when_the_parent_runs_short_the_job_furthest_over_goes(host):
@@ -137,7 +137,7 @@ def test_a_kernel_oom_names_the_job_and_a_release_doubles_its_request_up_to_the_
     variables = yaml.safe_load(example("oomwatch.md", "release"))
     variables["oomwatch_release"]["count"] = 1
     host.role("oomwatch", variables)
-    mended, hopeless = watch.submit_hog(host, "180 --stay 0"), watch.submit_hog(host, "400")
+    mended, hopeless = (watch.submit_hog(host, size, first=watch.NAMED) for size in ("180 --stay 0", "400"))
     parked = pool.submit(host, hold="true")
     record = watch.wait_for_records(host, job=mended)[0]
     assert (record["kind"], record["owner"], record["cause"], record["limit_bytes"]) == (

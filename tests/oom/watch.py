@@ -17,6 +17,10 @@ CONFIG = "/etc/paddock/oomwatch.json"
 HOG = "/usr/local/bin/hog"
 
 
+# A job's script can begin with this, so that it does not end before the startd has told the watcher which job it is.
+NAMED = "until grep -q \"#$(awk '/^ClusterId/ {print $3}' .job.ad).0#\" /run/paddock/oomwatch.json; do sleep 0.1; done"
+
+
 def install_hog(host):
     host.write(HOG, Path(__file__).with_name("hog.py").read_text(), mode="755")
 
@@ -108,12 +112,21 @@ class Groups:
         self.host.sh(f"setsid -f sh -c {shlex.quote(script)} </dev/null 2>/dev/null | cat")
 
     def overrun_and_remove(self, names, limit):
-        """Make each group, run a hog into its limit, and remove the group as soon as the hog has ended."""
+        """Make each group, run a hog into its limit, and remove the group as soon as the hog has ended.
+
+        On v1 without the log, the watcher must have seen a group. It has once it follows the folder and sleeps again.
+        """
         self.host.python(f"""
-import os, subprocess
+import os, subprocess, time
+watcher = "/proc/" + subprocess.getoutput("systemctl show -p MainPID --value {UNIT}")
+def seen(folder):
+    follows = " ino:%x " % os.stat(folder).st_ino in subprocess.getoutput("cat " + watcher + "/fdinfo/*")
+    return follows and open(watcher + "/stat").read().split()[2] == "S"
 for folder in {list(map(self.path, names))}:
     os.mkdir(folder)
     open(folder + "/{self.limit_file}", "w").write("{limit}M")
+    while not ({self.unified} or seen(folder)):
+        time.sleep(0.02)
     script = 'echo $$ > "$0/cgroup.procs" && exec {HOG} {limit * 3} --rate 200'
     assert subprocess.call(["sh", "-c", script, folder]) == -9
     os.rmdir(folder)
