@@ -44,9 +44,9 @@ class ActionModule(BundleAction):
         if values.is_empty(args.get("roles")) or args["roles"] == []:
             args["roles"] = [role for role in declaration.ROLES if f"htcondor_{role}" in task_vars["group_names"]]
         roles = declaration.parse_roles(args["roles"])
-        planned = any(task_vars.get(f"{role}_result", {}).get("changed") for role in ("cgroups", "cpusets"))
-        if planned and self._task.check_mode and "execute" in roles:
-            self._display.warning("Could not validate the startd's size, which follows groups that are yet to change.")
+        if self._task.check_mode:
+            earlier = {role: task_vars.get(f"{role}_result", {}) for role in ("cgroups", "cpusets")}
+            args["planned"] = {role: result["planned"] for role, result in earlier.items() if "planned" in result}
         if not values.names(args.get("managers"), "htcondor_managers"):
             managers = groups.get("htcondor_manager") or [host] * ("manager" in roles)
             args["managers"] = [self._address(each, task_vars) for each in managers]

@@ -10,6 +10,7 @@ description:
 author: The Paddock maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - paddock.batch.common
+  - paddock.batch.common.bundle
 options:
   state:
     description: The role's C(htcondor_state).
@@ -31,7 +32,7 @@ options:
     type: raw
   retire_old_keys:
     description: The role's C(htcondor_retire_old_keys).
-    type: bool
+    type: raw
     default: false
   host_name:
     description: The role's C(htcondor_host_name).
@@ -55,7 +56,7 @@ options:
     type: str
   firewall:
     description: The role's C(htcondor_firewall).
-    type: bool
+    type: raw
     default: true
   started:
     description: The role's C(htcondor_started).
@@ -63,18 +64,18 @@ options:
     default: auto
   restart:
     description: The role's C(htcondor_restart).
-    type: bool
+    type: raw
     default: true
   require_cgroups:
     description: The role's C(htcondor_require_cgroups).
-    type: bool
+    type: raw
     default: true
   slots:
     description: The role's C(htcondor_slots).
     type: raw
   gpus:
     description: The role's C(htcondor_gpus).
-    type: bool
+    type: raw
     default: false
   resources:
     description: The role's C(htcondor_resources).
@@ -105,6 +106,9 @@ options:
     type: raw
   credentials:
     description: The host's own keys and token. The action plugin sets it.
+    type: dict
+  planned:
+    description: In check mode, what the roles C(cgroups) and C(cpusets) would have recorded. The action plugin sets it.
     type: dict
   confirm_name:
     description: Whether to check the token's name against the host's. The action plugin sets it.
@@ -149,22 +153,22 @@ RAW = (
     *("attributes", "health_checks", "start", "knobs", "content"),
 )
 
-ON = {"type": "bool", "default": True}
-OFF = {"type": "bool", "default": False}
 SPEC = {
     "argument_spec": {
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         "secret": {"type": "raw", "no_log": True},
         "credentials": {"type": "dict", "no_log": True},
+        "planned": {"type": "dict"},
         "allow_read": {"type": "raw", "default": ["*"]},
         "install": {"type": "str", "default": "auto"},
         "security": {"type": "raw", "default": True},
         "started": {"type": "raw", "default": "auto"},
-        "retire_old_keys": {**OFF, "no_log": False},
-        **dict.fromkeys(("firewall", "restart", "require_cgroups", "negotiator"), ON),
-        **dict.fromkeys(("gpus", "confirm_name"), OFF),
+        "negotiator": {"type": "bool", "default": True},
+        "confirm_name": {"type": "bool", "default": False},
+        **{name: {"type": "raw", "default": default, "no_log": False} for name, default in host.FLAGS.items()},
         **{name: {"type": "str"} for name in ("host_name", "uid_domain", "mirror")},
         **{name: {"type": "raw"} for name in RAW},
+        **entry.BUNDLE_OPTION,
     },
     "supports_check_mode": True,
 }

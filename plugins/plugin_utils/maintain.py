@@ -39,8 +39,9 @@ def _packages(given: object, name: str = "maintain_upgrade") -> list[str]:
 def _tasks(given: object, name: str = "maintain_tasks") -> str:
     if values.is_empty(given):
         return ""
-    path = os.path.abspath(os.path.expanduser(str(given).strip()))
-    if not isinstance(given, str) or not os.path.isfile(path):
+    usable = isinstance(given, str) and "\0" not in given
+    path = os.path.abspath(os.path.expanduser(str(given).strip())) if usable else ""
+    if not os.path.isfile(path):
         raise values.invalid(name, given, f"is not a file. Give a path, absolute or from {os.getcwd()}.")
     return path
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,11 +24,19 @@ def _import(name: str) -> Any:
         ) from error
 
 
+def _use_host_tokens(param: Any) -> None:
+    """As root, HTCondor's tools show the host's tokens. The bindings would look in root's home."""
+    system = param.get("SEC_TOKEN_SYSTEM_DIRECTORY") or ""
+    if os.geteuid() == 0 and not param.get("SEC_TOKEN_DIRECTORY") and os.path.isdir(system):
+        param["SEC_TOKEN_DIRECTORY"] = system
+
+
 @contextlib.contextmanager
 def calling(purpose: str) -> Iterator[tuple[Any, Any]]:
     """Yield (htcondor2, classad2). Which exceptions they raise differs from one version to the next."""
     modules = _import("htcondor2"), _import("classad2")
     try:
+        _use_host_tokens(modules[0].param)
         yield modules
     except PaddockError:
         raise
@@ -89,7 +98,7 @@ def jobs(address: str, projection: Sequence[str], constraint: str = "true", limi
         return [_plain(ad, classad) for ad in schedd.query(constraint, list(projection), limit=limit)]
 
 
-def drain(address: str, reason: str, check: str | None = None) -> str:
+def drain(address: str, reason: str, check: str) -> str:
     """Start a graceful drain that stays when it is done, if `check` holds on every slot. Return its id."""
     with calling("drain the startd") as (htcondor, classad):
         return htcondor.Startd(_location(classad, htcondor, address)).drainJobs(check_expr=check, reason=reason)

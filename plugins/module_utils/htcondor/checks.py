@@ -45,7 +45,11 @@ def expressions(view: View, config: ConfigFile) -> None:
         needed = setting.value and (knobs.EXPRESSION.fullmatch(knob) or knob in advertised)
         if needed and not bindings.is_expression(setting.value):
             name = re.sub(rf"{clauses.CLAUSE}([A-Z]+)_(\w+)_IN_\w+", r"\1 clause \2", setting.name)
-            raise values.invalid(name, setting.value, "is not a ClassAd expression. Check its quotes and brackets.")
+            if re.fullmatch(r"[\d.]+ ?[A-Za-z]+", setting.value):
+                raise values.invalid(name, setting.value, "has a unit. HTCondor takes a bare number of MiB or seconds.")
+            raise values.invalid(
+                name, setting.value, "is not a ClassAd expression. Check its quotes and brackets, and compare with ==."
+            )
         # The starter compares letter for letter, and sets no limit for any other word.
         if knob == "CGROUP_MEMORY_LIMIT_POLICY" and setting.value not in MEMORY_POLICIES:
             raise values.invalid(
@@ -102,7 +106,7 @@ def _words(text: str) -> set[str]:
 
 def _last_setter(stage: Stage, knob: str) -> str:
     """HTCondor does not say who set a knob to its default value."""
-    pattern = re.compile(rf"(?im)^\s*{re.escape(knob)}\s*@?=")
+    pattern = re.compile(rf"(?im)^[ \t]*{re.escape(knob)}\s*@?=")
     setters = [path for path in parser.sources(stage.root) if pattern.search(kernel.read(path) or "")]
     return stage.real(setters[-1]) if setters else "another file"
 
@@ -111,7 +115,7 @@ def _builds_on(setting: Setting, raw: str) -> bool:
     """Whether the winner only added to our value."""
     if not _words(raw) <= _words(setting.raw):
         return False
-    statement = re.compile(rf"(?im)^\s*{re.escape(setting.name)}\s*@?=((?:.*\\\n)*.*)")
+    statement = re.compile(rf"(?im)^[ \t]*{re.escape(setting.name)}\s*@?=((?:.*\\\n)*.*)")
     later = statement.findall(kernel.read(setting.file) or "")
     return ", use " in setting.source or (bool(later) and _refers_to_itself(setting.name, later[-1]))
 

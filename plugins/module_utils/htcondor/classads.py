@@ -63,7 +63,9 @@ def line(value: object, name: str) -> str:
 
 def expression(value: object, name: str) -> str:
     """An expression on one line. Line breaks are only layout there, as in a YAML block."""
-    text = line(re.sub(r"[ \t]*[\r\n]\s*", " ", value) if isinstance(value, str) else value, name)
+    if isinstance(value, str):
+        value = " ".join(filter(None, map(str.strip, re.split(r"[\r\n]", value))))
+    text = line(value, name)
     if not text:
         raise values.invalid(name, value, "is empty. Write an expression, or leave it out.")
     return text

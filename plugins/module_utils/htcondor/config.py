@@ -125,7 +125,7 @@ def _revive() -> None:
             for name in set(view.daemons).intersection(knobs.DAEMONS[1:]) - set(daemons.running().children):
                 daemons.turn_on(name)
             now = restart.wait_until_up(view, logs)
-            if restart.broken_slots(now) and restart.pending(view, now).knobs:
+            if restart.has_broken_slots(now) and restart.pending(view, now).knobs:
                 restart.restart_if_idle(view, whole=False)
     storage.remove(RECONFIG_OWED)
 
@@ -165,7 +165,7 @@ def apply(
     owed = bool(now.master) and os.path.exists(RECONFIG_OWED)
     stale = bool(files.stale(wanted))
     if stale or owed:
-        restart.keep_daemons_with_jobs(candidate, now)
+        restart.keep_daemons_with_jobs(before or candidate, candidate, now)
     if owed and not stale:
         outcome.change("HTCondor", "reconfig owed", "reconfigured")
     if before and not outcome.check:

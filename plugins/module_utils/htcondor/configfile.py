@@ -49,10 +49,10 @@ class ConfigFile:
     @property
     def content_assignments(self) -> list[tuple[str, str]]:
         """Those of the raw text, unless it has conditions or blocks that hide which of them count."""
-        if re.search(r"(?im)^\s*if\s|@=", self.content):
+        if re.search(r"(?im)^[ \t]*if\s|@=", self.content):
             return []
         joined = re.sub(r"\\\n\s*", "", self.content)
-        return re.findall(r"(?m)^[ \t]*([\w.]+)[ \t]*=[ \t]*(.*?)[ \t]*$", joined)
+        return [(knob, raw.strip(" \t")) for knob, raw in re.findall(r"(?m)^[ \t]*([\w.]+)[ \t]*=(.*)", joined)]
 
     def file(self) -> File:
         lines = [

@@ -64,6 +64,6 @@ def agent_token(key_name: str, levels: Sequence[str] = ("READ", "WRITE")) -> str
 
 
 def write_agent_tokens(folder: str, key_names: Iterable[str]) -> None:
-    """Fill a folder for SEC_TOKEN_SYSTEM_DIRECTORY. A client picks the token whose key the server has."""
+    """Fill a folder for SEC_TOKEN_DIRECTORY. A client picks the token whose key the server has."""
     text = "".join(f"{agent_token(name)}\n" for name in sorted(set(key_names)))
     files.put(File(f"{folder}/agent", text.encode(), mode=0o600))

@@ -19,6 +19,7 @@ from .parser import Setting
 
 SERVICE = "condor.service"
 PATIENCE = 180
+DRAIN_ATTEMPTS = 4
 T = TypeVar("T")
 
 
@@ -117,6 +118,36 @@ def slots(projection: Sequence[str] = (), constraint: str = "true", at: str | No
     return bindings.query("Startd", projection, constraint, at or address())
 
 
+def absence(constraint: str) -> str:
+    """Why the pool sees no slot of which `constraint` is true. Empty if it sees one."""
+    try:
+        return "" if bindings.query("Startd", ["Name"], constraint) else "the collector does not have this node"
+    except PaddockError:
+        return "the node cannot ask the collector"
+
+
+def drain(reason: str, check: str = "true") -> str | None:
+    """Drain the startd and return the drain's id, or None if `check` is false of a slot.
+
+    The bindings never say why they failed. The slot that failed the check may be gone by now, and a startd that
+    took more than their 20 s to answer may have obeyed all the same.
+    """
+    at, attempts = address(), 0
+    while True:
+        try:
+            return bindings.drain(at, reason, check)
+        except PaddockError:
+            attempts += 1
+            for ad in slots(["DrainingRequestId", "DrainReason"], "Draining =?= true", at):
+                if ad.get("DrainReason") == reason:
+                    return str(ad["DrainingRequestId"])
+            if slots(["Name"], f"!({check})", at):
+                return None
+            if attempts == DRAIN_ATTEMPTS:
+                raise
+            time.sleep(attempts / 2)
+
+
 def update_machine_ad(
     attributes: Mapping[str, object], at: str | None = None, env: Mapping[str, str] | None = None
 ) -> None:
@@ -176,6 +207,6 @@ def turn_on(subsystem: str) -> None:
     command.run(["condor_on", "-addr", address("MASTER"), "-daemon", subsystem.lower()])
 
 
-def reconfig(master: Process) -> None:
-    """The master passes it on. A signal needs no authorization, which a change may be about to mend."""
-    os.kill(master.pid, signal.SIGHUP)
+def reconfig(daemon: Process) -> None:
+    """A master passes it on. A signal needs no authorization, which a change may be about to mend."""
+    os.kill(daemon.pid, signal.SIGHUP)

@@ -67,8 +67,8 @@ def parse(params: Mapping[str, Any], given: Mapping[str, str] | None) -> Declara
         raise PaddockError(
             "The pool has no manager. Put a host in the group htcondor_manager, or set htcondor_managers."
         )
-    if not values.is_empty(params["uid_domain"]):
-        own.update(UID_DOMAIN=host_names(params["uid_domain"], "htcondor_uid_domain")[0], TRUST_UID_DOMAIN=True)
+    if domains := host_names(params["uid_domain"], "htcondor_uid_domain"):
+        own.update(UID_DOMAIN=domains[0], TRUST_UID_DOMAIN=True)
     if given:
         own.update(security.knobs(given, roles, values.names(params["allow_read"], "htcondor_allow_read")))
     content = configfile.parse_content(params["content"], "htcondor_content")

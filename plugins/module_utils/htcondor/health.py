@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from .. import files, storage, values
 from ..files import File
-from . import classads
+from . import classads, configfile
+from .knobs import entries
 from .parser import View
 
 FOLDER = f"{storage.CONFIG}/health"
@@ -33,7 +34,7 @@ class Check(NamedTuple):
 def parse(given: object, name: str = "htcondor_health_checks") -> list[Check]:
     """Each is a command, or a mapping with `command`, `period` and `timeout`."""
     result = []
-    for key, value in values.mapping(given, name).items():
+    for key, value in entries(given, name):
         label = f"{name}: {key}"
         if values.is_empty(value):
             continue
@@ -44,7 +45,7 @@ def parse(given: object, name: str = "htcondor_health_checks") -> list[Check]:
             max(1, int(values.duration(check.get(field, default), f"{label}: {field}")))
             for field, default in (("period", "1m"), ("timeout", "30s"))
         )
-        text = str(check["command"]).replace("\r\n", "\n").strip()
+        text = configfile.parse_content(check["command"], label).strip()
         result.append(Check(classads.attribute_name(key, name), text, period, timeout))
     return result
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from .. import command, files, storage, systemd, values
+from .. import bundle, command, files, storage, systemd, values
 from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome
@@ -20,6 +21,7 @@ from . import (
     packages,
     parser,
     restart,
+    schedd,
     security,
     sizing,
     slots,
@@ -31,15 +33,21 @@ from .parser import View
 from .tokens import KEYS, TOKENS
 
 SOURCES = ("auto", "distribution", "upstream", "none")
+CLAIM = "htcondor"
+FLAGS = {"firewall": True, "restart": True, "require_cgroups": True, "gpus": False, "retire_old_keys": False}
 # The role removes only a package that it installed.
 INSTALLED = f"{storage.STATE}/htcondor-installed.json"
 
 
 def present(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
+    given_flags = {name: default if values.is_empty(params[name]) else params[name] for name, default in FLAGS.items()}
+    params = {**params, **{name: values.boolean(value, f"htcondor_{name}") for name, value in given_flags.items()}}
     kept = security.held(ConfigFile(declaration.MAIN).path) if params["security"] == "keep" else None
     declared = declaration.parse(params, kept or params["credentials"])
     source = values.choice(params["install"], "htcondor_install", SOURCES)
     wanted, installed = packages.parse_version(params["version"]), packages.version()
+    # Users of the pool get the command `paddock` and the Python package from it.
+    bundle.claim(CLAIM, params["bundle"], outcome)
     result: dict[str, Any] = {"version": installed, "roles": declared.roles}
     if source != "none" and not packages.satisfies(installed, wanted):
         plan = packages.plan(source, wanted, packages.os_release(), params["mirror"] or packages.UPSTREAM)
@@ -90,12 +98,7 @@ def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, out
         if executes and start and params["require_cgroups"]:
             sizing.require_cgroups(view, packages.version() or "0")
         if declared.layout:
-            try:
-                slots.check_fit(declared.layout, _totals(view, declared))
-            except PaddockError as error:
-                if not (outcome.check and sizes):
-                    raise
-                outcome.warnings.append(f"{error} A real run fails, unless it first gives the groups more.")
+            slots.check_fit(declared.layout, _totals(view, declared))
 
     extras = health.scripts(declared.checks)
     if given:
@@ -112,7 +115,7 @@ def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, out
             )
     elif params["security"] != "keep":
         extras += security.removal()
-    sizes = sizing.defaults(outcome.warnings) if executes else {}
+    sizes = sizing.defaults(params["planned"] or {}, outcome.warnings) if executes else {}
     result = config.apply(declared.files(sizes), outcome, params["restart"], extras, guard)
     files.converge(packages.guards(True, pinned, outcome), outcome)
     port = seen[0].value("SHARED_PORT_PORT") if seen else ""
@@ -120,7 +123,17 @@ def _converge(declared: Declaration, params: Mapping[str, Any], pinned: str, out
     if "SHARED_PORT_PORT" not in result["restart_knobs"]:
         firewall.converge((port if port.isdigit() else str(declaration.PORT)) if params["firewall"] else None, outcome)
     _run(start, seen[0] if seen else None, outcome)
+    if executes and params["gpus"] and not (result["restart_pending"] or (outcome.check and result["restarted"])):
+        _warn_of_no_gpus(outcome)
     return result
+
+
+def _warn_of_no_gpus(outcome: Outcome) -> None:
+    with contextlib.suppress(PaddockError):
+        if "STARTD" in daemons.running().children and not daemons.slots(["Name"], "TotalGPUs > 0"):
+            outcome.warnings.append(
+                "htcondor_gpus is true, and HTCondor found no GPU. Run condor_gpu_discovery on the host."
+            )
 
 
 def _totals(view: View, declared: Declaration) -> dict[str, float]:
@@ -159,7 +172,7 @@ def absent(outcome: Outcome) -> dict[str, Any]:
     uninstall = os.path.exists(INSTALLED) and parser.installed()
     with config.locked(outcome):
         if uninstall or any(os.path.exists(each.path) for each in owned):
-            _stop(outcome)
+            _stop(_last_view(owned), outcome)
         result = config.apply(owned, outcome, None, [*security.removal(), *health.scripts([])])
         files.converge([*packages.guards(False, "", outcome), *packages.repository_removal()], outcome)
         firewall.converge(None, outcome)
@@ -168,16 +181,25 @@ def absent(outcome: Outcome) -> dict[str, Any]:
             storage.remove(restart.STARTED_WITH)
             storage.remove(restart.CLOSED)
             files.remove_empty_folders(health.FOLDER, storage.CONFIG, storage.STATE)
+    bundle.release(CLAIM, outcome)
     if uninstall and outcome.check:
         outcome.change("package condor", "installed", "")
     return {**result, "uninstall": manager} if uninstall and not outcome.check else result
 
 
-def _stop(outcome: Outcome) -> None:
+def _last_view(owned: list[ConfigFile]) -> View:
+    """A file of the role's that no longer parses must not keep itself from being removed."""
+    if not parser.installed():
+        return View({})
+    with contextlib.suppress(PaddockError):
+        return parser.read()
+    with parser.staged([each.file() for each in owned]) as stage:
+        return stage.read()
+
+
+def _stop(view: View, outcome: Outcome) -> None:
     now = daemons.running()
-    jobs = restart.running_jobs(now, schedd=False)
-    if "SCHEDD" in now.children:
-        jobs += restart.queued_jobs(restart.UNFINISHED)
+    jobs = restart.running_jobs(now, submitted=False) + schedd.unfinished(view, now)
     if "NEGOTIATOR" in now.children:
         jobs += restart.pool_jobs()
     restart.refuse("HTCondor cannot be removed", sorted(set(jobs)))
@@ -185,7 +207,7 @@ def _stop(outcome: Outcome) -> None:
         outcome.change("HTCondor", "running", "stopped")
     if outcome.check:
         return
-    with restart.closed(now) as empty:
+    with restart.closed(now, whole=True) as empty:
         restart.refuse("HTCondor cannot be removed", [] if empty else ["one has just started"])
         if now.master and restart.under_systemd():
             systemd.systemctl("stop", SERVICE)

@@ -64,11 +64,12 @@ def bare(knob: str) -> str:
     return knob.upper().rpartition(".")[2]
 
 
-def _entries(given: object, name: str) -> Iterator[tuple[object, object]]:
-    entries, seen = values.mapping(given, name), set()
-    if len(entries) > MAX_ENTRIES:
-        raise PaddockError(f"{name}: {len(entries)} entries are more than the {MAX_ENTRIES} that one file takes.")
-    for key, value in entries.items():
+def entries(given: object, name: str) -> Iterator[tuple[object, object]]:
+    """Those of a mapping whose keys become names in a configuration file."""
+    found, seen = values.mapping(given, name), set()
+    if len(found) > MAX_ENTRIES:
+        raise PaddockError(f"{name}: {len(found)} entries are more than the {MAX_ENTRIES} that one file takes.")
+    for key, value in found.items():
         if str(key).strip().upper() in seen:
             raise values.invalid(name, key, "is given twice, as HTCondor ignores letter case. Keep one.")
         seen.add(str(key).strip().upper())
@@ -78,7 +79,7 @@ def _entries(given: object, name: str) -> Iterator[tuple[object, object]]:
 def parse(given: object, name: str = "knobs") -> dict[str, str]:
     """A list is joined with commas, and nothing sets the knob to empty."""
     result = {}
-    for key, value in _entries(given, name):
+    for key, value in entries(given, name):
         knob = str(key).strip()
         if not re.fullmatch(r"[A-Za-z_]\w{0,127}(\.\w{1,127}){0,2}", knob, re.ASCII) or knob.lower() in KEYWORDS:
             raise values.invalid(
@@ -97,15 +98,17 @@ def parse(given: object, name: str = "knobs") -> dict[str, str]:
 def attributes(given: object, name: str = "attributes") -> dict[str, str]:
     return {
         classads.attribute_name(key, name): classads.literal(value, f"{name}: {key}")
-        for key, value in _entries(given, name)
+        for key, value in entries(given, name)
     }
 
 
 def expressions(given: object, name: str) -> dict[str, str]:
     """Named clauses. An empty one is left out, so that a host can drop its group's."""
+    if isinstance(given, str) and given.strip() and not given.lstrip().startswith("{"):
+        raise values.invalid(name, given, "has no name. Give each clause one, like {no_guests: EXPRESSION}.")
     return {
         classads.attribute_name(key, name): classads.expression(value, f"{name}: {key}")
-        for key, value in _entries(given, name)
+        for key, value in entries(given, name)
         if not values.is_empty(value)
     }
 

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .. import command
+from .. import command, kernel
 from ..errors import PaddockError
 from ..files import File
 
@@ -102,11 +102,19 @@ class Stage(NamedTuple):
     def real(self, text: str) -> str:
         return text.replace(self.folder, FOLDER)
 
+    def _culprit(self, message: str) -> str:
+        """Nobody can look up a line of a candidate, which is never written."""
+        found = re.search(rf'({re.escape(self.folder)}/[^",\s]+)"?, Line (\d+)', message)
+        if not found or os.path.islink(found[1]):
+            return ""
+        lines = (kernel.read(found[1]) or "").split("\n")[int(found[2]) - 1 :]
+        return f" The line is {lines[0][:200]!a}." if lines else ""
+
     def read(self, subsystem: str = "STARTD") -> View:
         try:
             settings = read(subsystem, self.root).settings
         except PaddockError as error:
-            raise PaddockError(self.real(str(error))) from None
+            raise PaddockError(self.real(str(error)) + self._culprit(str(error))) from None
         moved = {key: each._replace(source=self.real(each.source)) for key, each in settings.items()}
         return View(moved, subsystem)
 

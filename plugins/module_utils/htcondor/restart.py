@@ -14,18 +14,20 @@ from ..cgroup import hierarchy, paths, record, services
 from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome
-from . import bindings, daemons, knobs
+from . import bindings, daemons, knobs, schedd
+from .bindings import Ad
 from .daemons import SERVICE, Running
 from .parser import View
+from .schedd import MAX_LISTED
 
 FORMAT = 1
 STARTED_WITH = f"{storage.RUNTIME}/htcondor-started.json"
 # Names a startd that was closed for a restart, so a run that was killed before the restart is finished.
 CLOSED = f"{storage.RUNTIME}/htcondor-closed"
+# The configuration file that closes the schedd for a restart.
+SCHEDD_CLOSED = "92-paddock-restart"
 REASON = "Paddock restart"
 IDLE = 'Activity =?= "Idle" || Activity =?= "Benchmarking"'
-UNFINISHED = "JobStatus != 3 && JobStatus != 4"
-MAX_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -96,38 +98,33 @@ def pending(view: View, now: Running, before: View | None = None) -> Pending:
     return Pending(sorted(set().union(*changed.values())), reasons, whole)
 
 
-def running_jobs(now: Running, schedd: bool = True) -> list[str]:
-    """The jobs that run on this host and, with `schedd`, those that run from it."""
+def running_jobs(now: Running, submitted: bool = True) -> list[str]:
+    """The jobs that run on this host and, with `submitted`, those that run from it."""
     found: list[str] = []
     if now.starters:
         with contextlib.suppress(PaddockError):
             found += [ad["GlobalJobId"] for ad in daemons.slots(["GlobalJobId"]) if ad.get("GlobalJobId")]
         found = found or [f"{now.starters} on this host"]
-    if schedd and "SCHEDD" in now.children:
-        found += queued_jobs("JobStatus == 2 || JobStatus == 6 || JobStatus == 7")
+    if submitted and "SCHEDD" in now.children:
+        found += schedd.jobs(schedd.RUNNING)
     return sorted(set(found))
 
 
 def pool_jobs() -> list[str]:
     """The unfinished jobs of every schedd that the collector knows and that answers."""
     found = []
-    for schedd in bindings.query("Schedd", ["MyAddress"]):
+    for ad in bindings.query("Schedd", ["MyAddress"]):
         with contextlib.suppress(PaddockError):
-            found += bindings.jobs(schedd["MyAddress"], ["GlobalJobId"], UNFINISHED, MAX_LISTED)
-    return [ad["GlobalJobId"] for ad in found]
+            found += schedd.jobs(schedd.UNFINISHED, ad["MyAddress"])
+    return found
 
 
-def queued_jobs(constraint: str) -> list[str]:
-    ads = bindings.jobs(daemons.address("SCHEDD"), ["GlobalJobId"], constraint, MAX_LISTED)
-    return [ad["GlobalJobId"] for ad in ads]
-
-
-def keep_daemons_with_jobs(view: View, now: Running) -> None:
+def keep_daemons_with_jobs(before: View, view: View, now: Running) -> None:
     """At a reconfig, the master stops the daemons that are no longer listed."""
     if "STARTD" in now.children and "STARTD" not in view.daemons:
-        refuse("STARTD cannot leave DAEMON_LIST", running_jobs(now, schedd=False))
-    if "SCHEDD" in now.children and "SCHEDD" not in view.daemons:
-        refuse("SCHEDD cannot leave DAEMON_LIST", queued_jobs(UNFINISHED))
+        refuse("STARTD cannot leave DAEMON_LIST", running_jobs(now, submitted=False))
+    if "SCHEDD" in (*now.children, *before.daemons) and "SCHEDD" not in view.daemons:
+        refuse("SCHEDD cannot leave DAEMON_LIST", schedd.unfinished(before, now))
 
 
 def refuse(what: str, jobs: list[str]) -> None:
@@ -144,31 +141,43 @@ def foreign_drain(now: Running) -> str | None:
 
 
 @contextlib.contextmanager
-def closed(now: Running) -> Iterator[bool]:
-    """Yield whether the startd is empty. If it is, no job can arrive until it restarts or the block fails."""
+def _closed_startd(now: Running) -> Iterator[bool]:
     if "STARTD" not in now.children:
         yield True
         return
+    if daemons.slots(["Name"], "Draining =?= true"):
+        yield not daemons.running().starters
+        return
+    storage.write(CLOSED, _lives(now)["startd"].encode())
+    # The startd tests and closes in one step, so a job that races us makes it refuse.
     at, request = daemons.address(), None
-    if not daemons.slots(["Name"], "Draining =?= true", at):
-        storage.write(CLOSED, _lives(now)["startd"].encode())
-        try:
-            # The startd tests and closes in one step, so a job that races us makes it refuse.
-            request = bindings.drain(at, REASON, IDLE)
-        except PaddockError:
-            storage.remove(CLOSED)
-            if not daemons.slots(["Name"], f"!({IDLE})", at):
-                raise
-            yield False
-            return
     try:
-        yield request is not None or not daemons.running().starters
+        request = daemons.drain(REASON, IDLE)
+        yield request is not None
     except BaseException:
         if request:
             with contextlib.suppress(PaddockError):
                 bindings.cancel_drain(at, request)
                 storage.remove(CLOSED)
         raise
+    finally:
+        if not request:
+            storage.remove(CLOSED)
+
+
+@contextlib.contextmanager
+def closed(now: Running, whole: bool) -> Iterator[bool]:
+    """Yield whether no job runs on this host or, with `whole`, from it. If so, none starts until the block has
+    stopped the daemons or has failed.
+    """
+    try:
+        if whole and "SCHEDD" in now.children and schedd.close(SCHEDD_CLOSED, Outcome()):
+            yield False
+        else:
+            with _closed_startd(now) as empty:
+                yield empty
+    finally:
+        schedd.reopen(SCHEDD_CLOSED, Outcome())
 
 
 def wait_until_up(view: View, logs: daemons.Logs, old: Running | None = None, only: str | None = None) -> Running:
@@ -207,24 +216,26 @@ def start(view: View) -> None:
     remember(view, wait_until_up(view, logs))
 
 
-def broken_slots(now: Running) -> set[str]:
-    """Why slots are broken. From 24.2 on, a layout that does not fit gives those, where the startd used to exit."""
-    found = daemons.slots(["SlotBrokenReason"], "SlotBrokenReason isnt undefined") if "STARTD" in now.children else []
-    return {str(ad["SlotBrokenReason"]) for ad in found}
+def _slots(now: Running) -> list[Ad]:
+    return daemons.slots(["Name", "MyAddress", "SlotBrokenReason"]) if "STARTD" in now.children else []
 
 
-def _addresses(now: Running) -> dict[str, str]:
-    found = daemons.slots(["Name", "MyAddress"]) if "STARTD" in now.children else []
-    return {ad["Name"]: ad["MyAddress"] for ad in found}
+def _breakages(slots: list[Ad]) -> set[str]:
+    return {str(ad["SlotBrokenReason"]) for ad in slots if ad.get("SlotBrokenReason")}
+
+
+def has_broken_slots(now: Running) -> bool:
+    """From 24.2 on, a layout that does not fit gives those, where the startd used to exit."""
+    return bool(_breakages(_slots(now)))
 
 
 def restart_if_idle(view: View, whole: bool) -> bool:
     """Restart and wait, unless a job is in the way. This cancels any drain. Hold config.LOCK."""
     now = daemons.running()
-    if running_jobs(now, schedd=whole):
+    if running_jobs(now, submitted=whole):
         return False
-    logs, broken, before = daemons.Logs(view), broken_slots(now), _addresses(now)
-    with closed(now) as empty:
+    logs, before = daemons.Logs(view), _slots(now)
+    with closed(now, whole) as empty:
         if not empty:
             return False
         if whole and under_systemd():
@@ -237,22 +248,26 @@ def restart_if_idle(view: View, whole: bool) -> bool:
             os.kill(startd.pid, signal.SIGQUIT)
             daemons.wait(lambda: not os.path.exists(f"/proc/{startd.pid}"), "the startd to stop")
             daemons.turn_on("STARTD")
-    now = wait_until_up(view, logs, now, None if whole else "STARTD")
+        # A schedd that is just starting dies of the signal that reopens it.
+        now = wait_until_up(view, logs, now, None if whole else "STARTD")
     remember(view, now)
     storage.remove(CLOSED)
-    after = _addresses(now)
-    daemons.withdraw({name: address for name, address in before.items() if name not in after})
-    if reasons := broken_slots(now) - broken:
+    after = _slots(now)
+    names = {ad["Name"] for ad in after}
+    daemons.withdraw({ad["Name"]: ad["MyAddress"] for ad in before if ad["Name"] not in names})
+    if reasons := _breakages(after) - _breakages(before):
         raise PaddockError(f"HTCondor's startd came back with a broken slot: {'; '.join(sorted(reasons))}.")
     return True
 
 
 def settle(view: View, outcome: Outcome, allowed: bool, before: View | None = None) -> dict[str, Any]:
     """Do the restart that is owed if that harms nothing, and otherwise say what it waits for."""
+    # Only a run that was killed leaves it closed.
+    schedd.reopen(SCHEDD_CLOSED, outcome)
     now = daemons.running()
     owed, jobs, restarted = pending(view, now, before), [], False
     if owed:
-        jobs = running_jobs(now, schedd=owed.whole)
+        jobs = running_jobs(now, submitted=owed.whole)
         drain = None if jobs else foreign_drain(now)
         if allowed and not jobs and not drain:
             restarted = outcome.check or restart_if_idle(view, owed.whole)

@@ -71,6 +71,8 @@ def knobs(given: Mapping[str, str], roles: Collection[str], readers: Sequence[st
         )
     if "submit" in roles:
         result["SCHEDD.ALLOW_WRITE"] = [daemons, "*@$(UID_DOMAIN)"]
+        # A schedd shows this feature's key to anyone who may read its ad. Managers administer it by their tokens.
+        result["SCHEDD.SEC_ENABLE_REMOTE_ADMINISTRATION"] = False
     if "execute" in roles:
         result["STARTD.ALLOW_WRITE"] = [daemons, credentials.AGENT]
     return result

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from .. import cpulist, systemd, topology, values
 from ..cgroup import hierarchy, paths, record
@@ -57,14 +58,18 @@ def _home(declared: record.Record) -> str | None:
     return declared.services.get(SERVICE) or built_in
 
 
-def defaults(warnings: list[str]) -> dict[str, object]:
-    """Nothing where HTCondor has no declared group."""
-    declared = record.load()
+def defaults(planned: Mapping[str, Any], warnings: list[str]) -> dict[str, object]:
+    """Nothing where HTCondor has no declared group. In check mode, `planned` stands in for records yet to change."""
+    if plan := planned.get("cgroups"):
+        declared = record.Record(**{**plan, "groups": {path: Group(**each) for path, each in plan["groups"].items()}})
+    else:
+        declared = record.load()
+    pools = planned["cpusets"] if "cpusets" in planned else record.pools()
     tree, home = hierarchy.detect() if declared.groups else None, _home(declared)
     if not (tree and home):
         return {}
     result: dict[str, object] = {
-        "NUM_CPUS": cpus(home, declared.groups, record.pools(), topology.online_cpus()),
+        "NUM_CPUS": cpus(home, declared.groups, pools, topology.online_cpus()),
         # The record's figure does not move by a few pages with each kernel, which would ask for a restart.
         "MEMORY": memory(home, declared.groups, declared.memory or values.host_memory(), warnings),
     }

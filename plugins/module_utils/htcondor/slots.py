@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from .. import values
 from ..errors import PaddockError
 from . import classads
+from .knobs import entries
 
 MAX_TYPES = 10
 # HTCondor has no word for unlimited here, and adds this to the time of day in 32 bits.
@@ -36,13 +37,13 @@ def _share(value: object, name: str, unit: int | None) -> str:
 
 def layout(given: object, resources: Mapping[str, str], name: str = "htcondor_slots") -> dict[str, object]:
     """Each entry is one slot type. With none, the host is one partitionable slot."""
-    entries = [given] if isinstance(given, Mapping) else [] if values.is_empty(given) else given
-    if not isinstance(entries, list) or len(entries) > MAX_TYPES:
+    types = [given] if isinstance(given, Mapping) else [] if values.is_empty(given) else given
+    if not isinstance(types, list) or len(types) > MAX_TYPES:
         raise values.invalid(name, given, f"is not a list of at most {MAX_TYPES} slot types.")
     units: dict[str, int | None] = {"cpus": None, "memory": 2**20, "disk": None, "gpus": None}
     units.update(dict.fromkeys(map(str.lower, resources)))
     result: dict[str, object] = {}
-    for number, entry in enumerate(entries, 1):
+    for number, entry in enumerate(types, 1):
         label = f"{name}[{number - 1}]"
         slot = values.options(entry, label, ["count", "partitionable", *units])
         if "disk" in slot and not re.search("[%/]|auto", str(slot["disk"]).lower()):
@@ -58,7 +59,7 @@ def layout(given: object, resources: Mapping[str, str], name: str = "htcondor_sl
 def resources(given: object, name: str = "htcondor_resources") -> dict[str, str]:
     """Each resource is a number, or a list of the ids of its items."""
     result = {}
-    for key, value in values.mapping(given, name).items():
+    for key, value in entries(given, name):
         label = f"{name}: {key}"
         if isinstance(value, list):
             ids = values.names(value, label)

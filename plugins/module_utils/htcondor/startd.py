@@ -17,6 +17,7 @@ from . import bindings, classads, config, daemons, knobs, parser, preemptable, r
 from .clauses import Clauses
 from .configfile import ConfigFile
 from .parser import View
+from .schedd import MAX_LISTED
 
 NAME = "90-paddock-startd"
 FORMAT = 1
@@ -129,6 +130,19 @@ def _read_back(old: Setting, new: Setting) -> None:
         daemons.wait(shown, what, 60)
 
 
+def _cancel(request: str) -> None:
+    """When a drain's last job ends, the startd sets all retirement to 0 until it sees, at a later poll, that the
+    drain is complete. Cancelled in between, it keeps the 0, and the next drain evicts every job at once.
+    """
+
+    def settled() -> bool:
+        return daemons.running().starters > 0 or not daemons.slots(["Name"], 'State != "Drained" || Activity != "Idle"')
+
+    daemons.wait(settled, "the drain to complete")
+    bindings.cancel_drain(daemons.address(), request)
+    daemons.wait(lambda: not drain(), "the drain to end")
+
+
 def _converge_drain(old: Setting, new: Setting, reason: str, evict: bool, outcome: Outcome) -> None:
     request, found = drain() or ("", "")
     if found and not found.startswith(DRAIN):
@@ -140,12 +154,12 @@ def _converge_drain(old: Setting, new: Setting, reason: str, evict: bool, outcom
     if found and (start or new.state != "drained"):
         outcome.change("drain", found, "")
         if not outcome.check:
-            bindings.cancel_drain(daemons.address(), request)
-            daemons.wait(lambda: not drain(), "the drain to end")
+            _cancel(request)
     if start:
         outcome.change("drain", "", DRAIN + reason)
         if not outcome.check:
-            bindings.drain(daemons.address(), DRAIN + reason, None if evict else _HARMLESS)
+            if not daemons.drain(DRAIN + reason, "true" if evict else _HARMLESS):
+                raise PaddockError("A drain would evict a job that has just started. Use state=offline, or set evict.")
             daemons.wait(drain, "the drain to begin")
 
 
@@ -178,5 +192,5 @@ def converge(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
                 _converge_drain(old, new, reason, params["evict"], outcome)
     if patience and not outcome.check:
         daemons.wait(lambda: not daemons.running().starters, f"the jobs to end. The node stays {new.state}", patience)
-    jobs = restart.running_jobs(daemons.running(), schedd=False)
-    return {"state": new.state, "attributes": dict(new.attributes), "jobs": jobs[: restart.MAX_LISTED]}
+    jobs = restart.running_jobs(daemons.running(), submitted=False)
+    return {"state": new.state, "attributes": dict(new.attributes), "jobs": jobs[:MAX_LISTED]}

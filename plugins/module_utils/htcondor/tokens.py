@@ -25,9 +25,6 @@ class Key(NamedTuple):
     def derive(self, purpose: str) -> bytes:
         return hmac.new(self.secret, purpose.encode(), "sha256").hexdigest().encode()
 
-    def stored(self) -> bytes:
-        return scramble(self.secret)
-
 
 def scramble(data: bytes) -> bytes:
     """How HTCondor keeps a key on disk. It is its own inverse, and hides nothing."""
@@ -68,9 +65,10 @@ def claims(token: str) -> dict[str, Any]:
     """The header and the claims together. Empty if it is no token."""
     try:
         header, body, _ = (base64.urlsafe_b64decode(part + "==") for part in token.strip().split("."))
-        return {**json.loads(header), **json.loads(body)}
-    except (ValueError, TypeError):
+        found = {**json.loads(header), **json.loads(body)}
+    except (ValueError, TypeError, RecursionError):
         return {}
+    return found if all(isinstance(found.get(moment, 0), (int, float)) for moment in ("iat", "exp")) else {}
 
 
 def signed_by(token: str, key: Key) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a node may return: its health checks pass, and its slots are as declared."""
+"""Whether a node may return: its health checks pass, its slots are as declared, and the pool sees it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from .. import command
 from ..errors import PaddockError
-from ..htcondor import bindings, daemons, health
+from ..htcondor import bindings, classads, daemons, health
 from ..htcondor.bindings import Ad
 from ..htcondor.parser import View
 
@@ -75,6 +75,14 @@ def _health_problems(slots: Sequence[Ad], view: View, checks: Sequence[health.Ch
             yield f"the check {check.name} exits {status}"
 
 
+def _pool_problems(slots: Sequence[Ad]) -> Iterator[str]:
+    """The time tells this startd's ad from one that its predecessor left behind."""
+    for slot in slots[:1]:
+        same = f"Name == {classads.quote(slot['name'])} && EnteredCurrentState == {slot['enteredcurrentstate']}"
+        if absence := daemons.absence(same):
+            yield absence
+
+
 def require(view: View, checks: Sequence[health.Check], least: Mapping[str, float], timeout: float) -> None:
     """Call it on a startd that has just started, whose health attributes are fresh. Mounts and drivers may lag."""
     totals, types = declared(view)
@@ -84,6 +92,7 @@ def require(view: View, checks: Sequence[health.Check], least: Mapping[str, floa
     def fit() -> bool:
         slots = _slots()
         problems[:] = [*slot_problems(slots, totals, types, still), *_health_problems(slots, view, checks)]
+        problems.extend(_pool_problems(slots))
         return not problems
 
     try:

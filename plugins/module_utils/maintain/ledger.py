@@ -11,7 +11,7 @@ from .. import files, storage, values
 from ..htcondor import bindings
 from ..outcome import Outcome
 from . import planner
-from .planner import Entry, Node, Plan
+from .planner import Entry, Limit, Node, Plan
 
 PATH = f"{storage.STATE}/maintenance-ledger.json"
 FORMAT = 1
@@ -34,7 +34,7 @@ def _pool() -> list[Node]:
     ]
 
 
-def _report(plan: Plan, nodes: Mapping[str, Node], silent: list[str], name: str) -> list[str]:
+def _report(plan: Plan, nodes: Mapping[str, Node], silent: list[str], name: str, limit: Limit) -> list[str]:
     lines = [f"{host}: FAILED: {failure}" for host, failure in plan.failures.items()]
     for host in sorted(plan.ledger.keys() - plan.failures.keys()):
         node = nodes.get(host, Node(host, 0, phase="out", note="a run that includes it"))
@@ -44,7 +44,8 @@ def _report(plan: Plan, nodes: Mapping[str, Node], silent: list[str], name: str)
     lines += [f"{host}: needs {nodes[host].work}; waits for {reason}" for host, reason in plan.waiting.items()]
     done = len(nodes.keys() - plan.ledger.keys() - plan.waiting.keys())
     head = f"{done} of {len(nodes) + len(silent)} nodes need nothing more{f' for {name}' if name else ''}."
-    head += f" {plan.out} of {plan.total} cores are out; the limit is {plan.allowed}."
+    one_node = limit == Limit() and any(node.cores > plan.allowed for node in nodes.values())
+    head += f" {plan.out} of {plan.total} cores are out; the limit is {plan.allowed}{', or one node' * one_node}."
     return [head, *lines[:MAX_LINES], *([f"and {len(lines) - MAX_LINES} more"] if lines[MAX_LINES:] else [])]
 
 
@@ -80,6 +81,6 @@ def next_wave(request: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
         "advance": {} if outcome.check else {host: plan.ledger[host].ticket for host in plan.advance},
         "wave": request["wave"],
         "complete": not (plan.waiting or silent or plan.ledger.keys() & nodes.keys()),
-        "report": _report(plan, nodes, silent, request["order"]["name"]),
+        "report": _report(plan, nodes, silent, request["order"]["name"], limit),
         "error": _error(plan),
     }

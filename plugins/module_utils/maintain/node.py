@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import files, kernel, storage
 from ..errors import PaddockError
-from ..htcondor import classads, config, daemons, health, preemptable, restart, startd
+from ..htcondor import classads, config, daemons, health, preemptable, restart, schedd, startd
 from ..htcondor.clauses import Clauses
 from ..htcondor.configfile import ConfigFile
 from ..htcondor.parser import View
@@ -27,6 +27,7 @@ PATH = f"{storage.STATE}/maintenance.json"
 PASSING = f"{storage.RUNTIME}/maintenance.json"
 FORMAT = 1
 NAME = "91-paddock-maintain"
+SCHEDD_CLOSED = f"{NAME}-schedd"
 # The steps that the playbook carries out, in their order.
 STEPS = ("upgrade", "tasks", "reboot")
 MAX_NAMES = 200
@@ -170,6 +171,7 @@ class Visit:
         rolls = [*self.record.rolls, name] if name and name not in self.record.rolls else self.record.rolls
         self.update(phase="returning", rolls=rolls[-MAX_NAMES:])
         self.enter("returning")
+        schedd.reopen(SCHEDD_CLOSED, self.outcome)
         self.update(**asdict(Record(ticket=self.record.ticket, rolls=self.record.rolls, cores=self.record.cores)))
         return ""
 
@@ -222,7 +224,12 @@ class Visit:
             self.enter("emptying")
         with contextlib.suppress(PaddockError):
             daemons.wait(lambda: not daemons.running().starters, "preemptable jobs", self.request["timeout"])
-        if jobs := restart.running_jobs(daemons.running(), schedd=self._whole(view)):
+        whole = self._whole(view)
+        jobs = restart.running_jobs(daemons.running(), submitted=whole)
+        if not jobs and whole and "SCHEDD" in view.daemons:
+            jobs = schedd.close(SCHEDD_CLOSED, self.outcome)
+        if jobs:
+            schedd.reopen(SCHEDD_CLOSED, self.outcome)
             raise Waiting(f"{len(jobs)} jobs that run on it or from it")
         self.update(phase="working")
 

@@ -30,7 +30,7 @@ class Limit(NamedTuple):
 def parse_limit(given: object, name: str = "maintain_max_out") -> Limit:
     if values.is_empty(given):
         return Limit()
-    found = re.fullmatch(r"(.+?)\s*(?:(%)|cores?)", values.word(given, name))
+    found = re.fullmatch(r"(\S+?)\s*(?:(%)|cores?)", values.word(given, name))
     if not found:
         raise values.invalid(name, given, "has no unit. Write it like 10% or 64 cores.")
     if found[2]:

@@ -37,7 +37,7 @@ argument_specs:
       htcondor_retire_old_keys:
         description: >-
           Stop accepting earlier secrets. A host keeps them while dropping them would cut a running host off.
-        type: bool
+        type: raw
         default: false
       htcondor_host_name:
         description: >-
@@ -71,7 +71,7 @@ argument_specs:
         default: ""
       htcondor_firewall:
         description: Whether to open HTCondor's port where firewalld or ufw is on.
-        type: bool
+        type: raw
         default: true
       htcondor_started:
         description: >-
@@ -81,11 +81,11 @@ argument_specs:
         default: auto
       htcondor_restart:
         description: Whether an idle host restarts HTCondor for a change that needs it. A busy one never does.
-        type: bool
+        type: raw
         default: true
       htcondor_require_cgroups:
         description: Whether to fail where HTCondor would run jobs without cgroups.
-        type: bool
+        type: raw
         default: true
       htcondor_slots:
         description: >-
@@ -95,7 +95,7 @@ argument_specs:
         default: []
       htcondor_gpus:
         description: Whether to discover and offer the host's GPUs.
-        type: bool
+        type: raw
         default: false
       htcondor_resources:
         description: Custom resources, each a number or a list of ids.
