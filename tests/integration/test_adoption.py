@@ -61,7 +61,9 @@ def start(cm, name):
 def finish(cm, job, name):
     cm.lab["ep1"].sh(f"touch /run/{name}")
     assert pool.output(cm, job) == "whole"
-    assert pool.wait(cm, job, "completed")["NumShadowStarts"] == 1
+    assert pool.wait(cm, job, "completed")["NumJobStarts"] == 1
+    # The starter outlives its job for a moment, and the node is not empty until it has gone.
+    cm.lab["ep1"].wait("! pgrep condor_starter")
 
 
 def test_on_and_off_loses_no_job_and_leaves_every_file_as_it_was(lab, cm, tmp_path):
@@ -93,5 +95,5 @@ def test_on_and_off_loses_no_job_and_leaves_every_file_as_it_was(lab, cm, tmp_pa
     assert not any(lab.playbook(leave).values("restart_pending"))
     finish(cm, last, "last")
     assert "batch" not in node.sh(group)
-    assert pool.ad(cm, barred)["JobStatus"] == 1
+    assert "JobCurrentStartExecutingDate" not in pool.wait(cm, barred, "idle")
     assert files(lab) ^ before == set()

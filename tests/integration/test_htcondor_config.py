@@ -1,5 +1,7 @@
 """htcondor_config and htcondor_token, in a pool that was configured by hand."""
 
+import json
+
 import pytest
 import yaml
 
@@ -17,6 +19,8 @@ ENABLE_PERSISTENT_CONFIG = true
 PERSISTENT_CONFIG_DIR = /etc/condor/persistent
 SETTABLE_ATTRS_ADMINISTRATOR = *
 """
+# JobStartDate is set also when the schedd tries a claim that the startd then refuses.
+BEGUN = "JobCurrentStartExecutingDate"
 SNAPSHOT = "find /etc/condor -name 'tokens.d' -prune -o -name '*.conf*' -type f -print | sort | xargs md5sum"
 
 
@@ -38,6 +42,10 @@ def each(host, cases, module="htcondor_config", **options):
     return [entry["result"] for entry in host.lab.play(tasks, host.name, **options).results]
 
 
+def assert_schedd_is_open(host):
+    assert pool.output(host, pool.submit(host, universe="local", executable="/bin/echo", arguments="open")) == "open"
+
+
 def test_it_needs_no_daemon_and_mends_a_broken_file(host):
     file = {"name": "60-a", "knobs": {"CLAIM_WORKLIFE": 600}}
     first, second = each(host, [file, file])
@@ -57,10 +65,12 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(host):
     before = host.sh(SNAPSHOT)
     cases = {
         "60-a.conf": {"content": "this is no statement"},
+        r"The line is 'B\xa0= 5'": {"content": "A = 1\nB\xa0= 5"},
         "line break": {"knobs": {"A": "1\nALLOW_WRITE = *"}},
         "backslash": {"knobs": {"A": "1\\"}},
         "START: '(Cpus > 1' is not a ClassAd": {"knobs": {"START": "(Cpus > 1"}},
         "clause odd": {"start": {"odd": "a) || (b"}},
+        "'2G' has a unit": {"knobs": {"MEMORY": "2G"}},
         "RANK": {"content": "RANK = 1 # a note"},
         "'soft' is ignored": {"knobs": {"CGROUP_MEMORY_LIMIT_POLICY": "soft"}},
         "UPDATE_INTERVAL: '5m' is not a number": {"knobs": {"UPDATE_INTERVAL": "5m"}},
@@ -111,10 +121,11 @@ def test_clauses_join_the_sites_policy_in_any_order_and_leave_no_trace(host):
         assert host.wait(f"condor_status -af '{name}' | grep -v undefined") == text
     refused = [pool.submit(host, **{f"+{name}": "false"}) for name in ("Site", "Other")]
     assert pool.output(host, pool.submit(host, "echo ran")) == "ran"
-    assert not any("JobStartDate" in pool.ad(host, job) for job in refused)
+    assert not any(BEGUN in pool.ad(host, job) for job in refused)
     dropped = host.module("htcondor_config", {"name": "60-a", "knobs": {"DAEMON_LIST": "MASTER"}}, fails=True)
     assert "SCHEDD cannot leave DAEMON_LIST" in dropped["msg"]
     pool.clear(host)
+    host.wait("! pgrep condor_starter")
     each(host, [{"name": name, "state": "absent"} for name in ("60-rack", "05-b")])
     assert host.sh(SNAPSHOT) == before
     assert host.sh("condor_config_val -startd START") == "TARGET.Site =!= false"
@@ -130,6 +141,7 @@ def test_a_file_that_kills_the_startd_is_taken_back(host):
 
 
 def test_a_restart_does_not_cancel_somebodys_drain(host):
+    host.wait("! pgrep condor_starter")
     address = '"$(head -1 "$(condor_config_val STARTD_ADDRESS_FILE)")"'
     host.sh(f"condor_drain -reason repairs {address}")
     file = {"name": "60-a", "knobs": {"NUM_CPUS": 6}}
@@ -139,6 +151,41 @@ def test_a_restart_does_not_cancel_somebodys_drain(host):
     result = host.module("htcondor_config", file)
     assert (result["changed"], result["restarted"], result["restart_pending"]) == (True, True, False)
     host.wait("condor_status -af TotalCpus | grep -x 6.0")
+
+
+def test_a_schedd_starts_no_job_while_its_node_is_maintained(host, tmp_path):
+    submit = "echo queue | su alice -c 'cd; condor_submit -terse executable=/bin/true universe={} -' >> /root/jobs"
+    # The schedd looks at its queue before each update.
+    updates = "condor_status -schedd -af UpdateSequenceNumber"
+    script = f"set -e; {submit.format('local')}; {submit.format('scheduler')}; n=$({updates})"
+    script += f'; until test "$({updates})" -gt $((n + 1)); do condor_reschedule; sleep .5; done'
+    script += "; condor_status -schedd -af StartLocalUniverse > /root/seen; condor_q -all -af JobStatus >> /root/seen"
+    (tmp_path / "tasks.yml").write_text(json.dumps([{"ansible.builtin.shell": script, "timeout": 240}]))
+    (tmp_path / "groups.json").write_text(json.dumps({"htcondor_execute": {"hosts": {"cm": None}}}))
+    roll = {"maintain_name": "a", "maintain_tasks": str(tmp_path / "tasks.yml"), "maintain_coordinator": "cm"}
+    roll["maintain_checks"] = {"closed": "condor_config_val -schedd START_VANILLA_UNIVERSE | grep -x false"}
+
+    def complete():
+        play = host.lab.playbook("paddock.batch.maintain", roll, extra=["-i", tmp_path / "groups.json"])
+        return play.values("complete")[-1]
+
+    job = pool.submit(host, universe="scheduler", executable="/bin/sleep", arguments=3600)
+    host.wait(f"condor_q {job} -af JobStatus | grep -x 2")
+    assert not complete()
+    assert_schedd_is_open(host)
+    pool.clear(host)
+    assert complete()
+    assert host.sh("cat /root/seen").split() == ["false", "1", "1"]
+    for job in host.sh("cut -d' ' -f1 /root/jobs").split():
+        assert pool.wait(host, job, "completed")["ExitCode"] == 0
+
+
+def test_a_schedd_that_a_killed_restart_left_closed_is_opened(host):
+    host.write(f"{FOLDER}/92-paddock-restart.conf", "SCHEDD.START_LOCAL_UNIVERSE = false\n")
+    host.sh("systemctl reload condor")
+    host.wait("condor_config_val -schedd START_LOCAL_UNIVERSE | grep -x false")
+    assert host.module("htcondor_config", {"name": "60-b", "state": "absent"})["changed"]
+    assert_schedd_is_open(host)
 
 
 def test_a_token_works_and_is_replaced_only_when_its_grant_changes(host):
@@ -157,7 +204,14 @@ def test_a_token_works_and_is_replaced_only_when_its_grant_changes(host):
         {**args, "key": "nope"},
         {"name": "pool", "owner": "bob", "directory": "/etc/condor", "token": given},
     ]
-    narrowed, installed, keyless, outside = each(host, cases, "htcondor_token")
+    cases += [{**cases[1], "token": f"{given} more"}, {**cases[1], "identity": "bob"}, {**cases[1], "owner": "nemo"}]
+    first = host.sh("cat ~alice/.condor/tokens.d/pool")
+    tasks = [{"paddock.batch.htcondor_token": case, "ignore_errors": True} for case in cases]
+    play = host.lab.play(tasks, "cm", extra=["-vvv"])
+    narrowed, installed, keyless, outside, *wrong = (entry["result"] for entry in play.results)
+    assert all(result.get("msg") for result in wrong)
+    for token in (given, first, host.sh("cat ~alice/.condor/tokens.d/pool")):
+        assert token.rpartition(".")[2] not in play.output
     assert narrowed["changed"] and "succeeded" not in host.run(ping, user="alice").stdout
     assert installed["identity"] == "bob@cm" and "succeeded as bob@" in host.sh(ping, user="bob")
     assert "no signing key" in keyless["msg"] and "Permission denied" in outside["msg"]

@@ -30,9 +30,11 @@ def test_an_image_is_built_from_a_mirror_and_runs_without_systemd(hosts):
     host.role("htcondor", settings)
     settings["htcondor_knobs"] = {"NUM_CPUS": 3, "DISCARD_SESSION_KEYRING_ON_STARTUP": False}
     assert host.role("htcondor", settings).values("restarted") == [True]
+    assert "paddock-restart" not in host.sh("ls /etc/condor/config.d")
     assert pool.output(host, pool.submit(host, "echo ran", request_cpus=3)) == "ran"
 
     pool.clear(host)
+    host.wait("! pgrep condor_starter")
     host.role("htcondor", {"htcondor_state": "absent"})
     host.sh("! pgrep -x condor_startd; test ! -e /usr/sbin/condor_master; test -s /var/spool/condor/job_queue.log")
     assert host.sh("find /etc /var/lib -iname '*paddock*' -o -name htcondor.asc") == ""

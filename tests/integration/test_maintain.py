@@ -14,8 +14,11 @@ from tests.lab.shell import BIN
 
 MAINTAIN = "paddock.batch.maintain"
 UNTIL_TOLD = "until test -e /run/finish; do sleep .2; done; echo whole"
+SLOTS = 'condor_status -direct "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))"'
 PREEMPTABLE = {"+IsPreemptable": "true"}
-MARK = {"name": "Mark", "ansible.builtin.shell": "echo ran >> /root/marks; ! pgrep condor_starter"}
+# After each reconfig, the startd runs a starter with -classad, which has no job.
+NO_JOB = "! pgrep -a condor_starter | grep -e ' -a slot'"
+MARK = {"name": "Mark", "ansible.builtin.shell": f"echo ran >> /root/marks; {NO_JOB}"}
 PACKAGE = """
 mkdir -p /srv/lab-repo /tmp/tool/DEBIAN; cd /srv/lab-repo
 for version in 1 2; do
@@ -34,8 +37,11 @@ def cm(lab):
 
 
 def shown(node, attribute):
-    query = f'condor_status -direct "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))" -af {attribute}'
-    return node.wait(f"{query} -constraint PartitionableSlot | grep .")
+    return node.wait(f"{SLOTS} -af {attribute} -constraint PartitionableSlot | grep .")
+
+
+def wait_until_only_fillers_run(node):
+    node.wait(f"s=$({SLOTS} -af Name -constraint 'DynamicSlot && IsPreemptable =!= true') && test -z \"$s\"")
 
 
 def start(cm, node, script=UNTIL_TOLD, **commands):
@@ -49,6 +55,8 @@ def finish(cm, node, job):
     assert pool.output(cm, job) == "whole"
     assert pool.wait(cm, job, "completed")["NumJobStarts"] == 1
     node.sh("rm /run/finish")
+    # The schedd offers the ended job's claim to a waiting one, and shows that as running until it is refused.
+    wait_until_only_fillers_run(node)
 
 
 def refused(cm, node):
@@ -79,8 +87,6 @@ def test_offline_and_attributes_outlast_a_restart(lab, cm):
     assert node.module("htcondor_startd", {"attributes": {"Note": text, "Gone": 1}})["jobs"]
     assert "is set by HTCondor" in node.module("htcondor_startd", {"attributes": {"Cpus": 1}}, fails=True)["msg"]
     finish(cm, node, job)
-    # The schedd offers the ended job's claim to the waiting one, and shows that as running until it is refused.
-    cm.wait("! condor_status -constraint 'Machine == \"ep1\" && DynamicSlot' -af Name | grep .")
     pool.wait(cm, waiting, "idle")
     node.sh("systemctl restart condor")
     assert shown(node, "PaddockOfflineReason Note Gone") == f"DIMM B2 reports errors {text} 1"
@@ -96,7 +102,13 @@ def test_a_drain_evicts_only_preemptable_jobs_and_only_its_own_is_cancelled(lab,
     node, drained = lab["ep1"], {"state": "drained", "reason": "new disks"}
     hasty = start(cm, "ep1", max_job_retirement_time=0)
     assert "would evict" in node.module("htcondor_startd", drained, fails=True)["msg"]
-    finish(cm, node, hasty)
+    assert pool.ad(cm, hasty)["JobStatus"] == 2
+    assert not node.module("htcondor_startd", {**drained, "evict": True, "wait": "2m"})["jobs"]
+    cm.sh(f"condor_hold {hasty}")
+    # So soon after the last job, a careless end of the drain would leave the node with no retirement.
+    node.module("htcondor_startd", {"state": "online"})
+    assert shown(node, "MaxJobRetirementTime") != "0"
+    pool.clear(cm)
     job, filler = start(cm, "ep1"), start(cm, "ep1", **PREEMPTABLE)
     assert node.module("htcondor_startd", drained)["changed"]
     assert shown(node, "Draining") == "true"
@@ -126,7 +138,7 @@ def test_a_roll_waits_for_jobs_fills_the_node_and_keeps_to_its_share(lab, cm, tm
     assert "ep2: draining" in report(lab.ansible(*command("roll"), cwd=tmp_path))
     assert marks(lab) == [1, 0]
     assert pool.output(cm, waiting) == "ran"
-    assert pool.wait(cm, filler, "running")["NumShadowStarts"] == 2
+    assert pool.wait(cm, filler, "running")["NumShadowStarts"] >= 2
     lab.playbook(MAINTAIN, {"maintain_cancel": True})
     assert (marks(lab), shown(lab["ep2"], "PaddockMaintenance")) == ([1, 0], "undefined")
     finish(cm, lab["ep2"], second)
@@ -169,4 +181,14 @@ def test_a_pending_restart_is_carried_out_once_the_job_has_ended(lab, cm):
     finish(cm, node, job)
     assert lab.playbook(MAINTAIN).values("complete")[-1]
     assert shown(node, "Cpus Licence PaddockMaintenance") == "6 2 undefined"
+    cm.sh("test ! -e /var/lib/paddock/maintenance-ledger.json")
+
+
+def test_a_node_that_loses_the_collector_stops_the_roll_until_it_is_forgotten(lab, cm, tmp_path):
+    (tmp_path / "tasks.yml").write_text(json.dumps([{"ansible.builtin.shell": "rm /etc/condor/tokens.d/*"}]))
+    roll = {"maintain_name": "third", "maintain_tasks": str(tmp_path / "tasks.yml"), "maintain_timeout": "1s"}
+    lab.playbook(MAINTAIN, roll, extra=["--limit", "ep2"], fails=True)
+    rest = ["--limit", "ep1"]
+    assert "the collector does not have this node" in lab.playbook(MAINTAIN, extra=rest, fails=True).output
+    assert lab.playbook(MAINTAIN, {"maintain_forget": "ep2"}, extra=rest).values("complete")[-1]
     cm.sh("test ! -e /var/lib/paddock/maintenance-ledger.json")

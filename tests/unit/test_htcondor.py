@@ -10,9 +10,11 @@ from ansible_collections.paddock.batch.plugins.module_utils.htcondor import (
     clauses,
     configfile,
     credentials,
+    daemons,
     knobs,
     packages,
     parser,
+    schedd,
     security,
     sizing,
     slots,
@@ -180,3 +182,39 @@ def test_a_version_is_a_prefix_of_whole_numbers():
     assert packages.satisfies("25.1.0", "25.1") and not packages.satisfies("25.14.1", "25.1")
     with pytest.raises(PaddockError, match="quotes"):
         packages.parse_version(24.10)
+
+
+def test_a_queues_log_is_replayed():
+    log = ["101 0.0 Job Machine", "101 01.-1 Job Machine", "103 01.-1 JobStatus 1"]
+    log += [f"101 1.{n} Job Machine" for n in range(5)]
+    log += ["103 1.0 JobStatus 2", "103 1.0 LastJobStatus 4", "103 1.1 JobStatus 4", "103 1.2 JobStatus 3", "102 1.3"]
+    assert schedd.unfinished_in_log([*(f"{line}\n" for line in log), "103 1."]) == ["1.0", "1.4"]
+
+
+@pytest.mark.parametrize(
+    ("failures", "shown", "expected"),
+    [
+        (2, {}, "7"),
+        (9, {"!(idle)": [{"Name": "slot1_1"}]}, None),
+        (9, {"Draining =?= true": [{"DrainReason": "ours", "DrainingRequestId": 3}]}, "3"),
+        (9, {"Draining =?= true": [{"DrainReason": "theirs", "DrainingRequestId": 3}]}, "refused"),
+    ],
+    ids=["the busy slot has gone", "a job has come", "the answer was lost", "somebody was quicker"],
+)
+def test_a_drain_that_fails(monkeypatch, failures, shown, expected):
+    answers = iter([*[None] * failures, "7"])
+
+    def drain(*_):
+        if answer := next(answers):
+            return answer
+        raise PaddockError("refused")
+
+    monkeypatch.setattr(daemons.bindings, "drain", drain)
+    monkeypatch.setattr(daemons.time, "sleep", lambda _: None)
+    monkeypatch.setattr(daemons, "address", lambda: "<here>")
+    monkeypatch.setattr(daemons, "slots", lambda _, constraint, at: shown.get(constraint, []))
+    try:
+        found = daemons.drain("ours", "idle")
+    except PaddockError as error:
+        found = str(error)
+    assert found == expected
