@@ -43,6 +43,8 @@ def start(lab, host, address, spec):
     podman(
         *("run", "--detach", "--replace", f"--name={_name(lab, host)}", f"--label={_label(lab)}"),
         *(f"--hostname={host}", f"--network={_name(lab)}", f"--ip={address}", "--no-hosts", "--dns=none"),
+        # With a new one at each reboot, its neighbours would go on sending to the old.
+        f"--mac-address=02:00:{ipaddress.ip_address(address).packed.hex(':')}",
         # Never --privileged: only a read-only /proc/sys keeps HTCondor's tuning off the machine.
         *(
             "--cgroupns=private",
