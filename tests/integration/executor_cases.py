@@ -240,7 +240,7 @@ def case_removed_by_somebody():
 def case_vanished():
     with executor(check_interval="1s") as jobs:
         # The engine's reports get lost.
-        jobs._backend.wait = lambda: time.sleep(0.5)
+        jobs._tracker.backend.wait = lambda: time.sleep(0.5)
         stays, goes = jobs.submit(["true"], hold=True), jobs.submit(["true"], hold=True)
         remove(goes.job_id())
         assert goes.exception().result.cause == "vanished"
