@@ -1,7 +1,10 @@
 """The plan of a submit host."""
 
+import os
+import site
+
 import pytest
-from ansible_collections.paddock.batch.plugins.module_utils.drmaa import declaration, wiring
+from ansible_collections.paddock.batch.plugins.module_utils.drmaa import blocks, declaration, install, wiring
 from ansible_collections.paddock.batch.plugins.module_utils.errors import PaddockError
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,6 +31,20 @@ def test_a_block_that_an_editor_saved_with_crlf_is_still_ours():
 def test_a_block_that_lost_its_end_is_refused():
     with pytest.raises(PaddockError, match="not its end"):
         wiring.with_block(f"{wiring.BEGIN}mine\n", "A=1\n", "file")
+
+
+def test_a_crontab_that_could_not_be_written_back_is_left_alone(tmp_path, monkeypatch):
+    (tmp_path / "crontab").write_bytes("#!/bin/sh\necho '@daily ls café'\n".encode("latin-1"))
+    (tmp_path / "crontab").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "not UTF-8" in blocks.crontab_obstacle()
+
+
+def test_the_binding_goes_where_python_looks(monkeypatch):
+    """On Debian 11, sysconfig names a folder that is not on the path."""
+    monkeypatch.setattr(site, "getsitepackages", lambda prefixes: ["/dist-packages"])
+    monkeypatch.setattr(site, "getusersitepackages", lambda: "/dist-packages")
+    assert os.path.dirname(install.binding_folder()) == "/dist-packages"
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ def crontab_obstacle() -> str | None:
     if not shutil.which("crontab", path=command.search_path()):
         return "crontab is not installed"
     done = command.run(["crontab", "-l"], check=False)
+    if "\ufffd" in done.stdout:
+        return "the crontab is not UTF-8, and would be damaged. Convert it with iconv"
     return done.stderr.strip() if done.returncode and "no crontab" not in done.stderr else None
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import importlib.util
 import os
 import shutil
-import sysconfig
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from .. import command, files
+from .. import bundle, command, files
 from ..files import File
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def missing_packages(wanted: Declaration, has_library: bool, named: Sequence[str
 
 
 def binding_folder() -> str:
-    return f"{sysconfig.get_path('purelib', 'posix_user') if os.geteuid() else sysconfig.get_path('purelib')}/drmaa"
+    return f"{bundle.site_packages()}/drmaa"
 
 
 def copied_binding() -> list[str]:
