@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import concurrent.futures
+import contextlib
 import dataclasses
 import signal
 import sys
@@ -44,7 +46,8 @@ def parser() -> argparse.ArgumentParser:
     add("--array", metavar="N", help="run N tasks, with PADDOCK_INDEX from 1 to N")
     add("--engine", help=f"{', '.join(native.ENGINES)}; by default the host's")
     add("--gpu-resource", metavar="NAME", help="Grid Engine's consumable for GPUs")
-    add("--wait", action="store_true", help="wait, and exit as the job did; an interrupt or a hang-up cancels the job")
+    add("--wait", action="store_true", help="wait, and exit as the job did; Ctrl-C cancels the job")
+    add("--cancel-on-exit", action="store_true", help="with --wait, a hang-up or SIGTERM cancels the job too")
     add("--json", action="store_true", help="print JSON")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return main
@@ -64,24 +67,47 @@ def _status(result: JobResult) -> int:
     return 128 + number if number else NO_STATUS
 
 
+def _exit_on_signals() -> None:
+    """Only on the first: systemd ends a login with both, and the second must not cut short what the first began."""
+    caught: list[int] = []
+
+    def leave(number: int, frame: object) -> None:
+        caught.append(number)
+        if len(caught) == 1:
+            sys.exit(128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, leave)
+
+
 def main(argv: list[str]) -> int:
     args = parser().parse_args(argv)
     args.command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not args.command:
         parser().error("give a command")
+    if args.cancel_on_exit and not args.wait:
+        parser().error("--cancel-on-exit needs --wait")
     fields = {key: value for key, value in vars(args).items() if key in description.KEYS}
     job = description.parse({**fields, "environment": dict(map(_variable, args.env))}, "job")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda caught, frame: sys.exit(128 + caught))
+    _exit_on_signals()
     with Executor(args.engine, gpu_resource=args.gpu_resource, patience="10m" if args.wait else "30s") as executor:
-        futures = executor.submit_array(job, args.array) if args.array else [executor.submit(job)]
-        job_ids = [future.job_id() for future in futures]
-        # Once detached, the jobs outlive a failure to print.
+        futures = executor.submit_array(job, args.array) if args.array is not None else [executor.submit(job)]
         if not args.wait:
             executor.detach()
-        if not args.json:
-            print("\n".join(job_ids), flush=True)
+        job_ids = [future.job_id() for future in futures]
+        try:
+            if not args.json:
+                print("\n".join(job_ids), flush=True)
+            if args.wait:
+                concurrent.futures.wait(futures)
+        except (SystemExit, OSError):
+            # A dropped connection or a reboot of the login node is no wish to lose the job.
+            if not args.cancel_on_exit:
+                executor.detach()
+                with contextlib.suppress(OSError):
+                    print(f"paddock submit: Job {job_ids[0]} goes on.", file=sys.stderr)
+            raise
     results = [future.outcome for future in futures if future.outcome and args.wait]
     if args.json:
         jobs = [dataclasses.asdict(result) for result in results] or [{"id": job_id} for job_id in job_ids]
