@@ -94,7 +94,7 @@ SPEC = {
 def work(params: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     site, subject = record.load(), proof.Subject.parse(params)
     engine = native.engine_name(params["engine"] or site.get("engine", "gridengine"), choices=native.DRMAA_ENGINES)
-    dialect = native.Dialect.parse(engine, site.get("parallel_environment"), site.get("gpu_resource"))
+    dialect = native.Dialect.of_site(engine, site)
     given = values.options(params["job"], "job", job.KEYS)
     quiet = {} if given.get("join_logs") else {"stderr": "/dev/null"}
     wanted = job.parse(given, "job", command=params["command"], directory="/", stdout="/dev/null", **quiet)

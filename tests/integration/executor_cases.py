@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -186,13 +187,14 @@ def case_dependencies_outlive_the_submitter():
         "bad": submit(*PAUSED, "1"),
         "removed": submit("--hold", "true"),
         "good_array": submit("--array", "2", *PAUSED, "0").partition(".")[0],
+        "good_task": submit("--array", "2", "sh", "-c", "exit $((PADDOCK_INDEX - 1))"),
         "bad_array": submit("--array", "2", "sh", "-c", "exit $((PADDOCK_INDEX - 1))").partition(".")[0],
     }
     after = [submit("--after", job_id, "touch", f"after_{name}") for name, job_id in before.items()]
     remove(before["removed"])
     Path("go").touch()
     until(lambda: not any(map(in_queue, after)))
-    assert sorted(path.name for path in Path().glob("after_*")) == ["after_good", "after_good_array"]
+    assert sorted(path.name for path in Path().glob("after_*")) == ["after_good", "after_good_array", "after_good_task"]
 
 
 def case_arrays_under_a_cap():
@@ -202,6 +204,21 @@ def case_arrays_under_a_cap():
         assert tasks[4].state() == "waiting" and tasks[4].cancel()
     assert [task.outcome.exit_code for task in tasks] == [1, 2, 3, 4, None, 6]
     assert all(1 <= int(Path(f"seen.{index}").read_text()) <= 2 for index in (1, 2, 3, 4, 6))
+
+
+def case_a_large_array_is_cancelled_whole_or_in_part():
+    with executor() as jobs:
+        first = jobs.submit(["true"], hold=True)
+        doomed = jobs.submit_array(["touch", "wrong"], 300, after=first)
+        spared = jobs.submit_array(["true"], 3, hold=True)
+        spared[-1].job_id()
+        assert first.cancel() and spared[0].cancel()
+        assert {task.exception().result.cause for task in doomed} == {"dependency"}
+        until(lambda: not in_queue(doomed[0].job_id().partition(".")[0]))
+        assert [task.state() for task in spared] == ["done", "held", "held"]
+        jobs.shutdown(cancel_futures=True)
+    until(lambda: not in_queue(spared[0].job_id().partition(".")[0]))
+    assert not Path("wrong").exists()
 
 
 def case_callbacks():
@@ -252,12 +269,26 @@ def case_command():
     assert (done.returncode, json.loads(done.stdout)["jobs"][0]["exit_code"]) == (7, 7), done
     refused = command("--memory", "4", "true")
     assert refused.returncode == 1 and "has no unit" in refused.stderr
-    argv = ["paddock", "submit", "--engine", ENGINE, "--wait", "--hold", "true"]
+
+
+def signalled(*numbers, options=()):
+    """The id of a job, and the status of the `paddock submit --wait` that got these signals."""
+    argv = ["paddock", "submit", "--engine", ENGINE, "--wait", *options, *sh(f"({PAUSED[2]}); echo ended"), "0"]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as waiting:
         job_id = waiting.stdout.readline().strip()
-        waiting.terminate()
-    assert waiting.returncode == 143
-    until(lambda: not in_queue(job_id))
+        for number in numbers:
+            waiting.send_signal(number)
+    return job_id, waiting.returncode
+
+
+def case_a_lost_login_costs_no_job():
+    assert signalled(signal.SIGHUP, options=["--stdout", "{id}.kept"])[1] == 129
+    assert signalled(signal.SIGTERM, signal.SIGHUP, options=["--stdout", "{id}.kept"])[1] in (129, 143)
+    cancelled = [signalled(signal.SIGINT), signalled(signal.SIGTERM, options=["--cancel-on-exit"])]
+    assert [status for _, status in cancelled] == [130, 143]
+    until(lambda: not any(in_queue(job_id) for job_id, _ in cancelled))
+    Path("go").touch()
+    until(lambda: [path.read_text() for path in Path().glob("*.kept")] == ["ended\n"] * 2)
 
 
 def across_a_restart():

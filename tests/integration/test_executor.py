@@ -15,8 +15,9 @@ MASTERS = {
     "gridengine": (
         "qconf -km; while pidof sge_qmaster; do sleep 0.2; done",
         # An execd that has seen its master restart holds back the ends of DRMAA jobs for ten minutes.
-        "systemctl restart gridengine-master; until qconf -sh; do sleep 0.2; done; "
-        "pkill -KILL -x sge_execd; while pidof sge_execd; do sleep 0.2; done; sge_execd </dev/null >/dev/null 2>&1",
+        # It goes first, or it could be killed while it takes a new job.
+        "pkill -KILL -x sge_execd; while pidof sge_execd; do sleep 0.2; done; systemctl restart gridengine-master; "
+        "until qconf -sh; do sleep 0.2; done; sge_execd </dev/null >/dev/null 2>&1",
     ),
     "htcondor": (
         "pkill -STOP -x condor_master; pkill -KILL -x condor_schedd",

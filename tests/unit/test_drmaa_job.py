@@ -1,5 +1,6 @@
 """Descriptions, their translation, and the launcher under this machine's shells."""
 
+import itertools
 import os
 import subprocess
 from datetime import timedelta
@@ -88,6 +89,7 @@ def test_what_cannot_be_expressed_is_refused(description, engine, words):
         ({"command": ["echo", "x" * 100_000]}, "longer than"),
         ({"environment": {"A B": 1}}, "variable's name"),
         ({"environment": {"A": True}}, "quotes"),
+        ({"after": itertools.count(1)}, "more than 75000"),
         ({"join_logs": True, "stderr": "e"}, "Drop one"),
     ],
 )
@@ -136,6 +138,8 @@ def test_htcondor_gets_the_same_description():
     assert asked == ["4", "10240", "2", "172800"]
     with pytest.raises(PaddockError, match="submit file"):
         condor.describe(Job(["true"], stdout="a\nqueue 100"), False, None)
+    with pytest.raises(PaddockError, match="not an HTCondor job's id"):
+        condor.describe(Job(["true"], after="7.head"), False, None)
 
 
 def test_pbs_usage_with_equals_signs_and_clocks():

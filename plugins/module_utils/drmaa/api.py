@@ -44,6 +44,13 @@ def _connect(engine: str | None, overrides: dict[str, str | None]) -> Backend:
         raise PaddockError(f"No engine was found. For HTCondor, put condor_submit on the PATH. {error}") from error
 
 
+def _job(job: Job | Sequence[Any], fields: dict[str, Any]) -> Job:
+    if not isinstance(job, Job):
+        return description.parse(fields, "job", command=job)
+    changes: dict[str, Any] = values.options(fields, "job", description.KEYS)
+    return dataclasses.replace(job, **changes) if changes else job
+
+
 class Executor:
     """Submits jobs and gives futures for them, in the manner of concurrent.futures. See docs/submit.md."""
 
@@ -69,24 +76,16 @@ class Executor:
 
     def submit(self, job: Job | Sequence[Any], /, **fields: Any) -> JobFuture:
         """Submit a Job, or a command with a Job's fields. It returns at once."""
-        return self._tracker.add(self._checked(job, fields), [None])[0]
+        return self._tracker.add(_job(job, fields), [None])[0]
 
     def submit_array(self, job: Job | Sequence[Any], count: int, /, **fields: Any) -> list[JobFuture]:
         """Submit `count` tasks, which find 1 to `count` in PADDOCK_INDEX."""
         indices = range(1, values.integer(count, "count", 1, description.MAX_ARRAY) + 1)
-        return self._tracker.add(self._checked(job, fields), indices)
+        return self._tracker.add(_job(job, fields), indices)
 
     def map(self, jobs: Iterable[Job | Sequence[Any]], /, **fields: Any) -> Iterator[JobResult]:
         """Submit all the jobs now, and yield their results in the same order."""
         return (future.result() for future in [self.submit(job, **fields) for job in jobs])
-
-    def _checked(self, job: Job | Sequence[Any], fields: dict[str, Any]) -> Job:
-        if not isinstance(job, Job):
-            job = description.parse(fields, "job", command=job)
-        elif fields:
-            job = dataclasses.replace(job, **values.options(fields, "job", description.KEYS))  # type: ignore[arg-type]
-        self._tracker.backend.check(job)
-        return job
 
     def __enter__(self) -> Executor:
         return self

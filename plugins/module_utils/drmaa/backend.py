@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from ..errors import PaddockError
 from .job import Job, JobResult
+
+# Called, it hands its job to the engine and returns the ids.
+Submission = Callable[[], list[str]]
 
 
 class Unreachable(PaddockError):
@@ -20,11 +23,8 @@ class Backend(Protocol):
     # Whether one submission can hold many tasks.
     has_arrays: bool
 
-    def check(self, job: Job) -> None:
-        """Refuse what the engine cannot express."""
-
-    def submit(self, job: Job, after: Sequence[str], indices: range | None) -> list[str]:
-        """Submit the job, or one task for each index."""
+    def prepare(self, job: Job, after: Sequence[str], indices: range | None) -> Submission:
+        """Translate the job, or one task for each index, and refuse what the engine cannot express."""
 
     def wait(self) -> JobResult | None:
         """Block until any job has ended, or for a second or so."""

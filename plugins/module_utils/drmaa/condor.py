@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import re
 import select
@@ -16,8 +17,8 @@ from typing import Any
 from .. import values
 from ..errors import PaddockError
 from ..htcondor import bindings
-from . import launcher, native, template
-from .backend import Unreachable
+from . import gate, launcher, native, template
+from .backend import Submission, Unreachable
 from .job import Job, JobResult
 
 IN_MODIFY = 2
@@ -26,7 +27,6 @@ STATES = {1: "queued", 5: "held", 2: "running", 6: "running", 7: "running"}
 ASKED_FOR = (1, 15)
 HOLD_CAUSES = {34: "memory", 46: "walltime", 47: "walltime", **dict.fromkeys((6, 7, 8, 13, 14), "not_started")}
 SCHEDD_DOWN = re.compile(r"(failed|unable) to (connect|locate|fetch ads)|find address|performing action", re.IGNORECASE)
-FAILED_DEPENDENCY = "A job that it depends on did not succeed"
 # HTCondor enforces allowed_execute_duration only if the job began in a later second than its shadow. That is
 # rarely so on a quick pool, and never after a restart of the schedd. The first comparison rules out an earlier run.
 OVERDUE = (
@@ -34,30 +34,6 @@ OVERDUE = (
     " && time() - JobCurrentStartExecutingDate > AllowedExecuteDuration) =?= true"
 )
 PAST_WALLTIME = "The job ran for longer than its walltime"
-# HTCondor has no dependencies outside DAGMan. A job with some matches no slot until this script, which
-# the schedd runs, has seen them all succeed. It outlives the submitter and restarts of the schedd.
-GATE = f"""
-job=$1; shift
-queued() {{ until found=$(condor_q "$1" -af ClusterId); do sleep 5; done; [ -n "$found" ]; }}
-pause=1
-while [ $# -gt 0 ]; do
-    left=
-    for before; do
-        if queued "$before"; then left="$left $before"; continue; fi
-        case $before in *.*) limit="-limit 1";; *) limit=;; esac
-        until ends=$(condor_history "$before" $limit -af 'JobStatus == 4 && ExitCode =?= 0'); do sleep 5; done
-        case $ends in ""|*false*)
-            while queued $job; do condor_rm -reason "{FAILED_DEPENDENCY}" $job && break; sleep 5; done; exit 0;;
-        esac
-    done
-    set -- $left
-    if [ $# -gt 0 ]; then
-        queued $job || exit 0
-        sleep $pause; [ $pause -lt 10 ] && pause=$((pause + 1))
-    fi
-done
-while queued $job; do condor_qedit $job PaddockReady true && break; sleep 5; done
-"""
 
 
 def _words(words: Sequence[str]) -> str:
@@ -74,6 +50,7 @@ def _path(path: str, name: str) -> str:
 def describe(job: Job, waits: bool, first_index: int | None) -> dict[str, str]:
     """The job as submit commands."""
     native.check(job, native.Dialect("htcondor"))
+    gate.check(job.after)
     launch = launcher.for_htcondor(job)
     environment = _words([f"{name}={value}" for name, value in launch.environment.items()])
     index = "$INT(paddock_index)" if first_index else ""
@@ -94,6 +71,8 @@ def describe(job: Job, waits: bool, first_index: int | None) -> dict[str, str]:
         "error": error,
         "should_transfer_files": "IF_NEEDED",
         "batch_name": job.name,
+        # condor_q shows this in place of the launcher.
+        "description": job.name,
         "request_cpus": job.cores,
         "request_memory": job.mebibytes,
         "request_gpus": job.gpus,
@@ -102,20 +81,20 @@ def describe(job: Job, waits: bool, first_index: int | None) -> dict[str, str]:
         "periodic_hold_reason": job.seconds and f'"{PAST_WALLTIME}"',
         "hold": job.hold,
         "periodic_remove": f"JobStatus == 5 && !member(HoldReasonCode, {{{', '.join(map(str, ASKED_FOR))}}})",
-        "requirements": waits and "MY.PaddockReady =?= true",
+        "requirements": waits and gate.REQUIREMENT,
     }
     return {key: str(value) for key, value in commands.items() if value}
 
 
 def _gate(cluster: int, after: Sequence[str]) -> dict[str, str]:
-    script = launcher.encode(f"set -- {cluster} {' '.join(after)}\n{GATE}")
+    script = launcher.encode(gate.script(cluster, after))
     return {
         "universe": "scheduler",
         "executable": "/bin/sh",
         "arguments": _words(["-c", launcher.DECODE, "paddock", *script]),
         "initialdir": "/",
         "getenv": "PATH, CONDOR_CONFIG",
-        "batch_name": f"dependencies_of_{cluster}",
+        **dict.fromkeys(("batch_name", "description"), f"dependencies_of_{cluster}"),
     }
 
 
@@ -123,6 +102,12 @@ def _cpu_seconds(usage: str) -> float:
     """From text such as "Usr 0 00:01:02, Sys 0 00:00:03"."""
     clocks = re.findall(r"(\d+) (\d+):(\d+):(\d+)", usage)
     return float(sum(int(d) * 86400 + int(h) * 3600 + int(m) * 60 + int(s) for d, h, m, s in clocks))
+
+
+def _among(attribute: str, numbers: Sequence[int]) -> str:
+    """The schedd finds a job without a search if both parts of its id are given with ==."""
+    low, high = min(numbers), max(numbers)
+    return f"{attribute} == {low}" if low == high else f"{attribute} >= {low} && {attribute} <= {high}"
 
 
 class Queue:
@@ -161,12 +146,11 @@ class Queue:
                 raise Unreachable(f"{error} Check that the schedd runs.") from error
             raise
 
-    def check(self, job: Job) -> None:
-        describe(job, False, None)
-
-    def submit(self, job: Job, after: Sequence[str], indices: range | None) -> list[str]:
+    def prepare(self, job: Job, after: Sequence[str], indices: range | None) -> Submission:
         commands = {**describe(job, bool(after), indices[0] if indices else None), "log": _path(self._log, "home")}
-        count = len(indices) if indices else 1
+        return functools.partial(self._submit, commands, after, len(indices) if indices else 1)
+
+    def _submit(self, commands: dict[str, str], after: Sequence[str], count: int) -> list[str]:
         with self._calling("submit the job") as htcondor:
             schedd = htcondor.Schedd()
             cluster = schedd.submit(htcondor.Submit(commands), count=count).cluster()
@@ -204,7 +188,7 @@ class Queue:
             cpu = _cpu_seconds(event.get("RunRemoteUsage", ""))
             return JobResult(job_id, code, name, wall_seconds=wall, cpu_seconds=cpu)
         reason = event.get("HoldReason") or event.get("Reason", "")
-        if FAILED_DEPENDENCY in reason:
+        if gate.FAILED in reason:
             return JobResult(job_id, cause="dependency")
         if held:
             # Otherwise periodic_remove does it.
@@ -214,9 +198,9 @@ class Queue:
         return JobResult(job_id, cause=cause, detail=reason, wall_seconds=wall)
 
     def states(self, job_ids: Sequence[str]) -> Iterator[str]:
-        clusters = [int(job_id.partition(".")[0]) for job_id in job_ids]
-        if clusters:
-            constraint = f"ClusterId >= {min(clusters)} && ClusterId <= {max(clusters)}"
+        if job_ids:
+            clusters, tasks = zip(*(map(int, job_id.split(".")) for job_id in job_ids))
+            constraint = f"{_among('ClusterId', clusters)} && {_among('ProcId', tasks)}"
             with self._calling("query the schedd") as htcondor:
                 ads = htcondor.Schedd().query(constraint, ["ClusterId", "ProcId", "JobStatus"])
                 found = {f"{ad['ClusterId']}.{ad['ProcId']}": ad["JobStatus"] for ad in ads}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .job import Job, JobFailed, JobResult
 
 if TYPE_CHECKING:
+    from .backend import Submission
     from .tracker import Tracker
 
 
@@ -22,6 +23,8 @@ class JobFuture(concurrent.futures.Future[JobResult]):
         self._tracker = tracker
         self._id: str | None = None
         self._dependents: list[list[JobFuture]] = []
+        # The job's translation, if that waits for no other job's id and no share of an array.
+        self._submission: Submission | None = None
         self._sending = self._watched = False
         # Why the executor is removing the job. The engine reports only a kill.
         self._verdict: str | None = None

@@ -43,6 +43,10 @@ def _text(value: object, name: str) -> str:
     text = str(value) if isinstance(value, (int, float)) else os.fsdecode(value)
     if "\0" in text:
         raise PaddockError(f"{name} holds a NUL character, which no program can be given. Remove it.")
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise values.invalid(name, value, "has a character that this locale cannot encode.") from None
     return text
 
 
@@ -110,6 +114,8 @@ def _dependencies(given: object) -> tuple[Any, ...]:
     found: list[object] = []
     for item in given if several else [given]:  # type: ignore[attr-defined]
         found += [item] if hasattr(item, "job_id") else values.names(item, "after")
+        if len(found) > MAX_ARRAY:
+            raise PaddockError(f"after: names more than {MAX_ARRAY} jobs. Give an array's id in place of its tasks.")
     for item in found:
         if isinstance(item, str) and not re.fullmatch(r"[0-9][\w.\[\]-]{0,200}", item, re.ASCII):
             raise values.invalid("after", item, "is not a job's id.")

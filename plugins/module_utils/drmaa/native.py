@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import values
@@ -34,7 +34,12 @@ class Dialect:
         resource = str(gpu_resource or "").strip()
         if resource:
             label(resource.removesuffix("/slot"), "gpu_resource")
-        return cls(engine_name(engine), label(parallel_environment or "smp", "parallel_environment"), resource or None)
+        parallel = "smp" if values.is_empty(parallel_environment) else parallel_environment
+        return cls(engine_name(engine), label(parallel, "parallel_environment"), resource or None)
+
+    @classmethod
+    def of_site(cls, engine: str, record: Mapping[str, object]) -> Dialect:
+        return cls.parse(engine, record.get("parallel_environment"), record.get("gpu_resource"))
 
 
 def check(job: Job, dialect: Dialect) -> None:

@@ -8,27 +8,38 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import os
 import re
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import PaddockError
 from . import diagnosis, library, native, template
-from .backend import Unreachable
+from .backend import Submission, Unreachable
 from .job import Job, JobResult
 
 BUFFER = 1024
+SIZE = ctypes.c_size_t(BUFFER)
+# The binding loads the library's symbols globally, and a submission calls them with nothing in between. Those that
+# wait for nothing keep the interpreter's lock: to win it back from a busy thread takes far longer than they do.
+LOCAL, REMOTE = ctypes.PyDLL(None), ctypes.CDLL(None)
+# The function that sets an attribute of a template, with the attribute's name and its value.
+Setting = tuple[Callable[..., int], bytes, object]
 COMMUNICATION, ALREADY_ACTIVE, TRY_LATER, INVALID_JOB, TIMEOUT, NO_USAGE = 2, 11, 16, 18, 23, 24
 FAILED = 0x40
 ACTIONS = {"hold": 2, "release": 3, "cancel": 4}
 STATES = {0x10: "queued", **dict.fromkeys((0x11, 0x12, 0x13), "held"), **dict.fromkeys(range(0x20, 0x24), "running")}
 SYSTEMS = {"slurm": "slurm", "torque": "torque", "pbs": "pbs", "ge|grid": "gridengine"}
 # After these words the master may have the job, and a second submission could run it twice.
-MAYBE_DELIVERED = re.compile(r"receiving|timed? ?out", re.IGNORECASE)
+# Grid Engine says the same for a request that was never sent and for one whose answer was lost.
+MAYBE_DELIVERED = re.compile(r"receiving|timed? ?out|qmaster|gdi", re.IGNORECASE)
+# So a job is sent only to a Grid Engine master that has answered this recently, if need be about an unused id.
+HEARD_SECONDS, UNUSED_ID = 0.05, "10000000"
 
 
 class LibraryError(PaddockError):
@@ -45,7 +56,9 @@ def _import() -> Any:
     path = os.environ.get(library.VARIABLE, "")
     if os.geteuid() and not importlib.util.find_spec("drmaa"):
         # The command runs isolated, and without root the role puts the binding in the account's own folder.
-        sys.path.append(sysconfig.get_path("purelib", "posix_user"))
+        from ..bundle import site_packages  # The command must start quickly.
+
+        sys.path.append(site_packages())
     try:
         if path:
             try:
@@ -62,11 +75,33 @@ def _import() -> Any:
         raise PaddockError(diagnosis.explain(str(error))) from error
 
 
+def _setting(name: str, value: str | list[str]) -> Setting:
+    if isinstance(value, str):
+        return LOCAL.drmaa_set_attribute, name.encode(), value.encode()
+    vector = (ctypes.c_char_p * (len(value) + 1))(*map(os.fsencode, value))
+    return LOCAL.drmaa_set_vector_attribute, name.encode(), vector
+
+
+def _task_ids(handle: ctypes.c_void_p, count: int) -> list[str]:
+    text, found = ctypes.create_string_buffer(BUFFER), []
+    for _ in range(count):
+        LOCAL.drmaa_get_next_job_id(handle, text, SIZE)
+        found.append(text.value.decode())
+    LOCAL.drmaa_release_job_ids(handle)
+    return found
+
+
 class Session:
-    def __init__(self, site: Mapping[str, Any], engine: str | None, variables: Mapping[str, str]) -> None:
+    def __init__(self, settings: Mapping[str, Any], engine: str | None, variables: Mapping[str, str]) -> None:
         # The library reads its settings from the process's environment.
         os.environ.update(variables)
         self._c = _import()
+        # Grid Engine's library gives one thread the answer to another's request when it reconnects.
+        self._turn = threading.Lock()
+        self._heard = 0.0
+        # The tasks of each Grid Engine array that have not ended.
+        self._arrays: dict[str, set[str]] = {}
+        self._said, self._job_id = (ctypes.create_string_buffer(BUFFER) for _ in range(2))
         try:
             self._call("init", None)
         except LibraryError as error:
@@ -81,7 +116,7 @@ class Session:
             self.close(True)
             raise
         self.has_arrays = self.engine in ("gridengine", "slurm")
-        self._dialect = native.Dialect.parse(self.engine, site.get("parallel_environment"), site.get("gpu_resource"))
+        self._dialect = native.Dialect.of_site(self.engine, settings)
         self._cluster = template.cluster_name(os.environ)
 
     def _call(self, function: str, *arguments: object) -> None:
@@ -112,41 +147,67 @@ class Session:
             raise PaddockError(f"The DRMAA library is for {system}, which Paddock does not know. Name the engine.")
         return engine
 
-    def check(self, job: Job) -> None:
-        native.check(job, self._dialect)
-
-    def submit(self, job: Job, after: Sequence[str], indices: range | None) -> list[str]:
+    def prepare(self, job: Job, after: Sequence[str], indices: range | None) -> Submission:
         bulk = indices if self.has_arrays else None
         index = indices[0] if indices else None
-        attributes = template.build(job, self._dialect, self._cluster, after, index, bool(bulk))
-        handle = ctypes.POINTER(self._c.drmaa_job_template_t)()
-        self._call("allocate_job_template", ctypes.byref(handle))
-        try:
-            for name, value in attributes.items():
-                if isinstance(value, list):
-                    vector = (ctypes.c_char_p * (len(value) + 1))(*map(os.fsencode, value))
-                    self._call("set_vector_attribute", handle, name.encode(), vector)
-                else:
-                    self._call("set_attribute", handle, name.encode(), value.encode())
-            return self._run_bulk(handle, bulk) if bulk else [self._text("run_job", handle)]
-        except LibraryError as error:
-            if error.passing and not MAYBE_DELIVERED.search(error.said):
-                raise Unreachable(str(error)) from None
-            raise
-        finally:
-            self._call("delete_job_template", handle)
 
-    def _run_bulk(self, handle: object, indices: range) -> list[str]:
-        ids = ctypes.POINTER(self._c.drmaa_job_ids_t)()
-        self._call("run_bulk_jobs", ctypes.byref(ids), handle, indices[0], indices[-1], 1)
-        text, found = ctypes.create_string_buffer(BUFFER), []
-        for _ in indices:
-            self._c.drmaa_get_next_job_id(ids, text, BUFFER)
-            found.append(text.value.decode())
-        self._c.drmaa_release_job_ids(ids)
-        return found
+        def settings() -> list[Setting]:
+            attributes = template.build(job, self._dialect, self._cluster, after, index, bool(bulk))
+            return [_setting(name, value) for name, value in attributes.items()]
+
+        if self.engine == "slurm":
+            # The launcher must name the variables that this process has at the moment of the submission.
+            native.check(job, self._dialect)
+            return lambda: self._submit(job.name, settings(), bulk)
+        return functools.partial(self._submit, job.name, settings(), bulk)
+
+    def _submit(self, name: str, settings: Sequence[Setting], bulk: range | None) -> list[str]:
+        """Only one thread submits, so one buffer serves."""
+        heard, self._heard = self._heard, 0.0
+        if self.engine == "gridengine" and time.monotonic() > heard + HEARD_SECONDS:
+            next(self.states([UNUSED_ID]))
+        handle, said, job_id = ctypes.c_void_p(), self._said, self._job_id
+        if code := LOCAL.drmaa_allocate_job_template(ctypes.byref(handle), said, SIZE):
+            raise self._refusal(name, code)
+        try:
+            for setter, attribute, value in settings:
+                if code := setter(handle, attribute, value, said, SIZE):
+                    raise self._refusal(name, code)
+            ids = ctypes.c_void_p()
+            with self._turn:
+                if bulk:
+                    code = REMOTE.drmaa_run_bulk_jobs(ctypes.byref(ids), handle, bulk[0], bulk[-1], 1, said, SIZE)
+                else:
+                    code = REMOTE.drmaa_run_job(job_id, SIZE, handle, said, SIZE)
+            if code:
+                raise self._refusal(name, code)
+        finally:
+            LOCAL.drmaa_delete_job_template(handle, said, SIZE)
+        self._heard = time.monotonic()
+        if not bulk:
+            return [job_id.value.decode()]
+        tasks = _task_ids(ids, len(bulk))
+        if self.engine == "gridengine":
+            self._arrays[tasks[0].partition(".")[0]] = set(tasks)
+        return tasks
+
+    def _refusal(self, name: str, code: int) -> PaddockError:
+        error = LibraryError(code, self._said.value.decode(errors="replace"))
+        if not error.passing:
+            return error
+        if code == TRY_LATER or not MAYBE_DELIVERED.search(error.said):
+            return Unreachable(str(error))
+        return PaddockError(f"The master may have it all the same, so look for {name} there. {error}")
 
     def wait(self) -> JobResult | None:
+        result = self._next_end()
+        if result and (array := str(result.id).partition(".")[0]) in self._arrays:
+            self._arrays[array].discard(str(result.id))
+            if not self._arrays[array]:
+                del self._arrays[array]
+        return result
+
+    def _next_end(self) -> JobResult | None:
         text, status = ctypes.create_string_buffer(BUFFER), ctypes.c_int()
         usage = ctypes.POINTER(self._c.drmaa_attr_values_t)()
         try:
@@ -196,10 +257,15 @@ class Session:
     def _ask(self, function: str, job_id: str, argument: object) -> bool:
         """Make a request about one job, and return whether the engine knows the job."""
         try:
-            self._call(function, job_id.encode(), argument)
+            with self._turn:
+                self._call(function, job_id.encode(), argument)
         except LibraryError as error:
             if error.code == INVALID_JOB or re.search(r"already complet|Invalid job id", error.said):
                 return False
+            # Grid Engine spends only so long on one deletion, and expects to be asked again.
+            if "Discontinued delete" in error.said:
+                self._ask(function, job_id, argument)
+                return True
             raise Unreachable(str(error)) if error.passing else error from None
         return True
 
@@ -207,7 +273,14 @@ class Session:
         return template.recorded(job_id, self._cluster) if self.engine == "gridengine" else None
 
     def control(self, action: str, job_ids: Sequence[str]) -> Sequence[str]:
-        return [job_id for job_id in job_ids if self._ask("control", job_id, ACTIONS[action])]
+        requests: dict[str, list[str]] = {}
+        # Grid Engine's time for deleting an array task by task grows with the square of its size.
+        asked = set(job_ids) if action == "cancel" and len(job_ids) > 1 else set()
+        whole = {array for array, left in self._arrays.copy().items() if left <= asked}
+        for job_id in job_ids:
+            array = job_id.partition(".")[0]
+            requests.setdefault(array if array in whole else job_id, []).append(job_id)
+        return [each for name, ids in requests.items() if self._ask("control", name, ACTIONS[action]) for each in ids]
 
     def close(self, idle: bool) -> None:
         with contextlib.suppress(LibraryError):

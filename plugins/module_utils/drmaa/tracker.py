@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 from ..errors import PaddockError
 from . import template
-from .backend import Backend, Unreachable
+from .backend import Backend, Submission, Unreachable
 from .future import JobFuture
 from .job import Job, JobFailed, JobResult
 
@@ -42,6 +42,7 @@ class Tracker:
         self._flight: dict[str, JobFuture] = {}
         self._early: dict[str, JobResult] = {}
         self._submitting = self._closing = False
+        self._collecting = True
         self._trying_since = 0.0
         self._stopped = threading.Event()
         self.callbacks: queue.SimpleQueue[tuple[Callable[[Any], object], JobFuture] | None] = queue.SimpleQueue()
@@ -57,7 +58,11 @@ class Tracker:
         before = [each for each in job.after if not isinstance(each, str)]
         if any(each._tracker is not self and not each.done() for each in before):
             raise PaddockError("after: that future belongs to another executor. Give its job_id() instead.")
+        # Done here, it refuses a bad job at once, and overlaps with the wait for the master's last answer.
+        submission = self.backend.prepare(job, (), None)
         futures = [JobFuture(self, job, index) for index in indices]
+        if not job.after and not futures[0].index:
+            futures[0]._submission = submission
         with self.lock:
             if self._closing:
                 raise RuntimeError("cannot schedule new futures after shutdown")
@@ -85,7 +90,14 @@ class Tracker:
 
     def wait_until_submitted(self) -> None:
         with self.lock:
-            self._changed.wait_for(lambda: not (self._backlog or self._doomed or self._submitting))
+            # A wait for results would hold up stop() for a second, and only a cap needs them now.
+            self._collecting = bool(self._max_jobs)
+            try:
+                self._changed.wait_for(lambda: not (self._backlog or self._doomed or self._submitting))
+            except BaseException:
+                self._collecting = True
+                self._flying.notify()
+                raise
 
     def wait_for(self, future: JobFuture, ready: Callable[[], object], timeout: float | None = None) -> bool:
         """Wait for something that the future's submission or its end brings about."""
@@ -195,7 +207,7 @@ class Tracker:
             if future.outcome:
                 return False
             if not (job_id := future._id):
-                future.job = dataclasses.replace(future.job, hold=hold)
+                future.job, future._submission = dataclasses.replace(future.job, hold=hold), None
                 return True
         state = self._persist(future.state)
         if state not in ("queued", "held"):
@@ -244,13 +256,16 @@ class Tracker:
                 with _logged():
                     self.remove(doomed, "dependency")
 
-    def _send(self, batch: list[JobFuture]) -> None:
+    def _prepare(self, batch: list[JobFuture]) -> Submission:
         job, first = batch[0].job, batch[0].index
         after = [each if isinstance(each, str) else each._id for each in job.after if not _succeeded(each)]
+        return self.backend.prepare(job, after, range(first, first + len(batch)) if first else None)
+
+    def _send(self, batch: list[JobFuture]) -> None:
         self._trying_since = self._trying_since or time.monotonic()
         job_ids, again, refusal = [], False, ""
         try:
-            job_ids = self.backend.submit(job, after, range(first, first + len(batch)) if first else None)
+            job_ids = (batch[0]._submission or self._prepare(batch))()
             self._trying_since = 0
         except Exception as error:  # Whatever it is, it must reach the futures and not end this thread.
             refusal = str(error)
@@ -262,22 +277,22 @@ class Tracker:
                     self._report(self._early[job_id])
             self._early.clear()
             for future in batch:
-                future._sending = False
+                future._sending, future._submission = False, None
                 if not job_ids and (future._verdict or not again):
                     self._end(future, JobResult(None, cause=future._verdict or "rejected", detail=refusal))
+                # Waking a thread that waits for a later job would slow every submission.
+                if future._watched:
+                    self._changed.notify_all()
             if again:
                 self._backlog.extendleft(reversed(batch))
             self._flying.notify()
-            # Waking a thread that waits for a later job would slow every submission.
-            if any(future._watched for future in batch):
-                self._changed.notify_all()
         if again:
             self._stopped.wait(1)
 
     def _collect(self) -> None:
         while True:
             with self.lock:
-                self._flying.wait_for(lambda: self._flight or self._stopped.is_set())
+                self._flying.wait_for(lambda: (self._flight and self._collecting) or self._stopped.is_set())
             if self._stopped.is_set():
                 return
             try:
