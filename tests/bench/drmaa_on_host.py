@@ -1,6 +1,7 @@
-"""The part of the DRMAA benchmark that runs on the submit host: python3 drmaa_on_host.py FUNCTION."""
+"""The part of the DRMAA benchmark that runs on the submit host: python3 drmaa_on_host.py FUNCTION [ARGUMENT ...]"""
 
 import concurrent.futures
+import contextlib
 import json
 import resource
 import subprocess
@@ -75,5 +76,39 @@ def delays():
         return [-returned[future.result().id] + time.perf_counter() for future in done]
 
 
+def scaling(engine, scale):
+    """The seconds of each piece of work, on `scale` times the usual input. All the jobs are held."""
+    seconds, tasks, count = {}, 100 * int(scale), 50 * int(scale)
+    variables = {f"VARIABLE_{number}": "/opt/site software/bin:" * 3 for number in range(count)}
+
+    @contextlib.contextmanager
+    def timed(work):
+        start = time.perf_counter()
+        yield
+        seconds[work] = time.perf_counter() - start
+
+    def command(work, *options):
+        with timed(f"`paddock submit`: {work}"):
+            argv = ["paddock", "submit", "--engine", engine, "--hold", *options, "true"]
+            return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.split()
+
+    job_ids = command("an array of 100", "--array", str(tasks))
+    command("50 variables", *(f"--env={name}={value}" for name, value in variables.items()))
+    command("after 100 tasks", "--after", ",".join(job_ids))
+    with paddock.Executor(engine) as jobs:
+        with timed("Executor: an array of 100"):
+            array = jobs.submit_array(["true"], tasks, hold=True)
+            array[-1].job_id()
+        with timed("Executor: 50 variables"):
+            jobs.submit(["true"], environment=variables, hold=True).job_id()
+        with timed("Executor: an array of 100 after another"):
+            jobs.submit_array(["true"], tasks, after=array)[-1].job_id()
+        with timed("Executor: the states of 100 tasks"):
+            assert {task.state() for task in array} == {"held"}
+        with timed("Executor: cancelling 200 tasks"):
+            jobs.shutdown(cancel_futures=True)
+    return seconds
+
+
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]]()))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
