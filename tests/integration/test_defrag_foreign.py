@@ -119,6 +119,10 @@ def test_with_a_token_an_inhibit_file_on_one_host_stops_both_agents(cm, other):
     other.wait("journalctl -u paddock-defrag | grep 'Cannot read the pool'")
     cm.wait(slot_is(LEASED))
     token = cm.sh("condor_token_create -identity defrag@cm -authz READ -authz WRITE")
+    # With no defrag_token, the host's own will do. The agent is stopped, so that its log stays free of this.
+    other.sh("systemctl stop paddock-defrag")
+    other.write("/etc/condor/tokens.d/own", token + "\n", mode="600")
+    assert "slot1@cm" in other.sh("paddock defrag plan; rm /etc/condor/tokens.d/own")
     play = other.role("defrag", {**SECOND, "defrag_token": f"# Saved on Windows\r\n{token}\r\n"}, extra=["-vvv"])
     assert token.rpartition(".")[2] not in play.output
     assert "denied" in other.run("cat /etc/paddock/defrag-tokens/site", user="alice").stderr
