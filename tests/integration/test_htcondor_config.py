@@ -124,6 +124,8 @@ def test_clauses_join_the_sites_policy_in_any_order_and_leave_no_trace(host):
     assert not any(BEGUN in pool.ad(host, job) for job in refused)
     dropped = host.module("htcondor_config", {"name": "60-a", "knobs": {"DAEMON_LIST": "MASTER"}}, fails=True)
     assert "SCHEDD cannot leave DAEMON_LIST" in dropped["msg"]
+    renamed = host.module("htcondor_config", {"name": "60-a", "knobs": {"UID_DOMAIN": "new"}}, fails=True)
+    assert "UID_DOMAIN cannot change from cm to new" in renamed["msg"]
     pool.clear(host)
     host.wait("! pgrep condor_starter")
     each(host, [{"name": name, "state": "absent"} for name in ("60-rack", "05-b")])

@@ -192,3 +192,9 @@ def test_a_node_that_loses_the_collector_stops_the_roll_until_it_is_forgotten(la
     assert "the collector does not have this node" in lab.playbook(MAINTAIN, extra=rest, fails=True).output
     assert lab.playbook(MAINTAIN, {"maintain_forget": "ep2"}, extra=rest).values("complete")[-1]
     cm.sh("test ! -e /var/lib/paddock/maintenance-ledger.json")
+
+
+def test_a_node_that_leaves_the_pool_keeps_its_record_only_while_it_is_out(lab, cm):
+    lab.play([{"role": "paddock.batch.htcondor"}], "ep1,ep2", {"htcondor_state": "absent"})
+    lab["ep1"].sh("test ! -e /var/lib/paddock/maintenance.json")
+    lab["ep2"].sh("test -e /var/lib/paddock/maintenance.json")

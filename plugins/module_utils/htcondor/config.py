@@ -165,7 +165,7 @@ def apply(
     owed = bool(now.master) and os.path.exists(RECONFIG_OWED)
     stale = bool(files.stale(wanted))
     if stale or owed:
-        restart.keep_daemons_with_jobs(before or candidate, candidate, now)
+        restart.refuse_harmful_reconfig(before or candidate, candidate, now)
     if owed and not stale:
         outcome.change("HTCondor", "reconfig owed", "reconfigured")
     if before and not outcome.check:

@@ -10,6 +10,7 @@ from typing import Any
 from .. import bundle, command, files, storage, systemd, values
 from ..errors import PaddockError
 from ..files import File
+from ..maintain import node
 from ..outcome import Outcome
 from . import (
     bindings,
@@ -176,6 +177,7 @@ def absent(outcome: Outcome) -> dict[str, Any]:
         result = config.apply(owned, outcome, None, [*security.removal(), *health.scripts([])])
         files.converge([*packages.guards(False, "", outcome), *packages.repository_removal()], outcome)
         firewall.converge(None, outcome)
+        node.forget(outcome)
         files.converge([] if uninstall else [File(INSTALLED)], outcome)
         if not outcome.check:
             storage.remove(restart.STARTED_WITH)

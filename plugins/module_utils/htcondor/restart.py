@@ -119,12 +119,15 @@ def pool_jobs() -> list[str]:
     return found
 
 
-def keep_daemons_with_jobs(before: View, view: View, now: Running) -> None:
-    """At a reconfig, the master stops the daemons that are no longer listed."""
+def refuse_harmful_reconfig(before: View, view: View, now: Running) -> None:
+    """The master stops the daemons that are no longer listed, and a schedd knows a job's owner as USER@UID_DOMAIN."""
     if "STARTD" in now.children and "STARTD" not in view.daemons:
         refuse("STARTD cannot leave DAEMON_LIST", running_jobs(now, submitted=False))
     if "SCHEDD" in (*now.children, *before.daemons) and "SCHEDD" not in view.daemons:
         refuse("SCHEDD cannot leave DAEMON_LIST", schedd.unfinished(before, now))
+    old, new = (View(each.settings, "SCHEDD").value("UID_DOMAIN") for each in (before, view))
+    if "SCHEDD" in view.daemons and old != new:
+        refuse(f"UID_DOMAIN cannot change from {old} to {new}", schedd.unfinished(before, now))
 
 
 def refuse(what: str, jobs: list[str]) -> None:

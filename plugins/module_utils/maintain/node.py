@@ -66,6 +66,12 @@ def _load() -> Record:
     return Record(phase="draining" if os.path.exists(ConfigFile(NAME).path) else "")
 
 
+def forget(outcome: Outcome) -> None:
+    """For a node that leaves the pool. One that is out keeps its record, and so is still out if it comes back."""
+    if not _load().phase:
+        files.converge(map(files.File, (PATH, PASSING)), outcome)
+
+
 def _boot() -> str:
     return kernel.read("/proc/sys/kernel/random/boot_id") or ""
 
