@@ -99,8 +99,10 @@ def main(argv: list[str]) -> int:
         try:
             if not args.json:
                 print("\n".join(job_ids), flush=True)
-            if args.wait:
-                concurrent.futures.wait(futures)
+            for future in futures if args.wait else ():
+                # The kernel may hand a signal to another thread, and Python then acts on it only when this one wakes.
+                while concurrent.futures.wait([future], timeout=1).not_done:
+                    pass
         except (SystemExit, OSError):
             # A dropped connection or a reboot of the login node is no wish to lose the job.
             if not args.cancel_on_exit:
