@@ -47,6 +47,8 @@ def knobs(given: Mapping[str, str], roles: Collection[str], readers: Sequence[st
     result: dict[str, object] = {
         "TRUST_DOMAIN": ISSUER,
         **dict.fromkeys((f"SEC_DEFAULT_{each}" for each in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY")), "REQUIRED"),
+        # HTCondor 24 and later read without proving themselves, and a narrow ALLOW_READ would then shut them out.
+        "SEC_CLIENT_AUTHENTICATION": "REQUIRED",
         # FS comes first, so that root on a host is root there, whatever token the host has.
         "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, IDTOKENS",
         "SEC_READ_AUTHENTICATION_METHODS": "FS, IDTOKENS, ANONYMOUS",
