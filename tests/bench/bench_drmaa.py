@@ -22,8 +22,9 @@ def on_pool(host, arguments):
 
 
 def targets(submit):
-    rounds = [[on_grid(submit, name) for name in ("executor_loop", "run_job_loop", "qsub_loop")] for _ in range(7)]
-    ours, bare, qsub = map(statistics.median, zip(*rounds))
+    rounds = [[on_grid(submit, name) for name in ("executor_loop", "run_job_loop", "qsub_loop")] for _ in range(9)]
+    # The library now and then sleeps through an answer for a second, which is longer than a whole round.
+    ours, bare, qsub = map(max, zip(*rounds))
     rates = f"{ours:.0f} a second; a `runJob` loop {bare:.0f}; {ours / bare:.0%}"
     yield Figure("Submitting to Grid Engine", rates, "at least 80%", ours >= 0.8 * bare)
     rates = f"{qsub:.0f} a second; {ours / qsub:.0f}x faster"

@@ -15,7 +15,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import PaddockError
@@ -28,8 +28,6 @@ SIZE = ctypes.c_size_t(BUFFER)
 # The binding loads the library's symbols globally, and a submission calls them with nothing in between. Those that
 # wait for nothing keep the interpreter's lock: to win it back from a busy thread takes far longer than they do.
 LOCAL, REMOTE = ctypes.PyDLL(None), ctypes.CDLL(None)
-# The function that sets an attribute of a template, with the attribute's name and its value.
-Setting = tuple[Callable[..., int], bytes, object]
 COMMUNICATION, ALREADY_ACTIVE, TRY_LATER, INVALID_JOB, TIMEOUT, NO_USAGE = 2, 11, 16, 18, 23, 24
 FAILED = 0x40
 ACTIONS = {"hold": 2, "release": 3, "cancel": 4}
@@ -75,13 +73,6 @@ def _import() -> Any:
         raise PaddockError(diagnosis.explain(str(error))) from error
 
 
-def _setting(name: str, value: str | list[str]) -> Setting:
-    if isinstance(value, str):
-        return LOCAL.drmaa_set_attribute, name.encode(), value.encode()
-    vector = (ctypes.c_char_p * (len(value) + 1))(*map(os.fsencode, value))
-    return LOCAL.drmaa_set_vector_attribute, name.encode(), vector
-
-
 def _task_ids(handle: ctypes.c_void_p, count: int) -> list[str]:
     text, found = ctypes.create_string_buffer(BUFFER), []
     for _ in range(count):
@@ -101,6 +92,8 @@ class Session:
         self._heard = 0.0
         # The tasks of each Grid Engine array that have not ended.
         self._arrays: dict[str, set[str]] = {}
+        self._template = ctypes.c_void_p()
+        self._filled: template.Template = {}
         self._said, self._job_id = (ctypes.create_string_buffer(BUFFER) for _ in range(2))
         try:
             self._call("init", None)
@@ -150,46 +143,59 @@ class Session:
     def prepare(self, job: Job, after: Sequence[str], indices: range | None) -> Submission:
         bulk = indices if self.has_arrays else None
         index = indices[0] if indices else None
-
-        def settings() -> list[Setting]:
-            attributes = template.build(job, self._dialect, self._cluster, after, index, bool(bulk))
-            return [_setting(name, value) for name, value in attributes.items()]
-
+        build = functools.partial(template.build, job, self._dialect, self._cluster, after, index, bool(bulk))
         if self.engine == "slurm":
             # The launcher must name the variables that this process has at the moment of the submission.
             native.check(job, self._dialect)
-            return lambda: self._submit(job.name, settings(), bulk)
-        return functools.partial(self._submit, job.name, settings(), bulk)
+            return lambda: self._submit(job.name, build(), bulk)
+        return functools.partial(self._submit, job.name, build(), bulk)
 
-    def _submit(self, name: str, settings: Sequence[Setting], bulk: range | None) -> list[str]:
-        """Only one thread submits, so one buffer serves."""
+    def _submit(self, name: str, attributes: template.Template, bulk: range | None) -> list[str]:
+        """Only one thread submits, so one template and one buffer serve."""
         heard, self._heard = self._heard, 0.0
         if self.engine == "gridengine" and time.monotonic() > heard + HEARD_SECONDS:
             next(self.states([UNUSED_ID]))
-        handle, said, job_id = ctypes.c_void_p(), self._said, self._job_id
-        if code := LOCAL.drmaa_allocate_job_template(ctypes.byref(handle), said, SIZE):
-            raise self._refusal(name, code)
-        try:
-            for setter, attribute, value in settings:
-                if code := setter(handle, attribute, value, said, SIZE):
-                    raise self._refusal(name, code)
-            ids = ctypes.c_void_p()
+        ids, handle, said = ctypes.c_void_p(), self._template, self._said
+        if not (code := self._fill(attributes)):
             with self._turn:
                 if bulk:
                     code = REMOTE.drmaa_run_bulk_jobs(ctypes.byref(ids), handle, bulk[0], bulk[-1], 1, said, SIZE)
                 else:
-                    code = REMOTE.drmaa_run_job(job_id, SIZE, handle, said, SIZE)
-            if code:
-                raise self._refusal(name, code)
-        finally:
-            LOCAL.drmaa_delete_job_template(handle, said, SIZE)
+                    code = REMOTE.drmaa_run_job(self._job_id, SIZE, handle, said, SIZE)
+        if code:
+            raise self._refusal(name, code)
         self._heard = time.monotonic()
         if not bulk:
-            return [job_id.value.decode()]
+            return [self._job_id.value.decode()]
         tasks = _task_ids(ids, len(bulk))
         if self.engine == "gridengine":
             self._arrays[tasks[0].partition(".")[0]] = set(tasks)
         return tasks
+
+    def _fill(self, attributes: template.Template) -> int:
+        """Set what differs from the last job, and return the library's error code."""
+        last, self._filled = self._filled, {}
+        handle, said, code = self._template, self._said, 0
+        # DRMAA cannot unset an attribute.
+        if last.keys() != attributes.keys():
+            self._drop_template()
+            last, code = {}, LOCAL.drmaa_allocate_job_template(ctypes.byref(handle), said, SIZE)
+        for name, value in attributes.items():
+            if code or value == last.get(name):
+                continue
+            if isinstance(value, str):
+                code = LOCAL.drmaa_set_attribute(handle, name.encode(), value.encode(), said, SIZE)
+            else:
+                vector = (ctypes.c_char_p * (len(value) + 1))(*map(os.fsencode, value))
+                code = LOCAL.drmaa_set_vector_attribute(handle, name.encode(), vector, said, SIZE)
+        if not code:
+            self._filled = attributes
+        return code
+
+    def _drop_template(self) -> None:
+        if self._template:
+            LOCAL.drmaa_delete_job_template(self._template, self._said, SIZE)
+            self._template.value = None
 
     def _refusal(self, name: str, code: int) -> PaddockError:
         error = LibraryError(code, self._said.value.decode(errors="replace"))
@@ -283,5 +289,6 @@ class Session:
         return [each for name, ids in requests.items() if self._ask("control", name, ACTIONS[action]) for each in ids]
 
     def close(self, idle: bool) -> None:
+        self._drop_template()
         with contextlib.suppress(LibraryError):
             self._call("exit")
