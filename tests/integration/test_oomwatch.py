@@ -140,11 +140,16 @@ def test_a_hog_that_leaves_is_not_killed_and_neither_is_its_successor(host, grou
 
 
 def test_after_the_grace_the_whole_group_is_killed_although_it_forks(host, groups):
-    name = groups.make("brief/forker", 200)
-    groups.make("brief/forker/inner")
-    groups.start("brief/forker/inner", f"{HOG} 120 --term ignore --forks")
-    assert [record["trigger"] for record in watch.wait_for_records(host, 2, cgroup=name)] == ["soft", "grace"]
-    groups.wait_until_empty("brief/forker/inner")
+    """A fork wins the race against one round of signals in about one group of ten."""
+    paths = [f"brief/forker{number}" for number in range(20)]
+    for path in paths:
+        groups.make(path, 60)
+        groups.make(f"{path}/inner")
+        groups.start(f"{path}/inner", f"{HOG} 35 --term ignore --forks")
+    for path in paths:
+        records = watch.wait_for_records(host, 2, cgroup=f"batch/{path}")
+        assert [record["trigger"] for record in records] == ["soft", "grace"]
+        groups.wait_until_empty(f"{path}/inner")
 
 
 def test_page_cache_does_not_count_but_tmpfs_does(host, groups):

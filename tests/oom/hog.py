@@ -33,7 +33,7 @@ if args.forks and not os.fork():
     while True:
         if os.fork():
             os._exit(0)
-        time.sleep(0.01)
+        time.sleep(0.002)
 memory, start = mmap.mmap(-1, args.size * MIB, mmap.MAP_PRIVATE), time.monotonic()
 block = b"x" * MIB
 for done in range(args.size):

@@ -61,15 +61,27 @@ def _writable(file: str) -> bool:
     return os.path.isfile(file) and os.access(file, os.W_OK)
 
 
+def strike(folders: Sequence[str]) -> bool:
+    """SIGKILL all that is in a group, given its folder in each hierarchy. False if forks have kept ahead of that."""
+    if _writable(f"{folders[0]}/cgroup.kill"):
+        kernel.write(f"{folders[0]}/cgroup.kill", 1)
+        return True
+    struck: set[int] = set()
+    with _frozen(folders):
+        # A group may have no freezer, and freezing takes a moment.
+        for _ in range(10):
+            if not (fresh := pids(*folders) - struck):
+                return True
+            send(folders, signal.SIGKILL, fresh)
+            struck |= fresh
+    return False
+
+
 def kill(folders: Sequence[str], timeout: float = 30) -> None:
-    """SIGKILL all that is in a group, given its folder in each hierarchy, and wait until it is empty."""
+    """Strike a group until it is empty."""
     deadline, pause = time.monotonic() + timeout, 0.0005
     while left := pids(*folders):
-        if _writable(f"{folders[0]}/cgroup.kill"):
-            kernel.write(f"{folders[0]}/cgroup.kill", 1)
-        else:
-            with _frozen(folders):
-                send(folders, signal.SIGKILL)
+        strike(folders)
         if time.monotonic() > deadline:
             raise PaddockError(f"{len(left)} processes in {folders[0]} outlived SIGKILL by {timeout:g} s.")
         time.sleep(pause)

@@ -35,6 +35,8 @@ class Episode:
     pids: list[int] = field(default_factory=list)
     reason: str = ""
     counted: bool = False
+    # Whether the last kill fell behind the group's forks. New pids are then no newcomers.
+    outrun: bool = False
 
 
 class Enforcer:
@@ -169,7 +171,7 @@ class Enforcer:
         if dry_run:
             return
         if kind == "hard":
-            self._stop(group)
+            self._stop(group, episode)
             if group.job:
                 victims.offer_to_kernel(folder)
         elif policy.command:
@@ -178,19 +180,19 @@ class Enforcer:
         elif not group.job:
             members.send([folder], signal.SIGTERM)
 
-    def _stop(self, group: Group) -> None:
+    def _stop(self, group: Group, episode: Episode) -> None:
         """HTCondor takes an outside SIGKILL for a normal end, so a job is only frozen, and the startd kills it."""
         if group.job:
             freezer.freeze(self.tree.hierarchy, group.real, True)
         else:
-            victims.kill(self.tree.hierarchy, group.real)
+            episode.outrun = not victims.kill(self.tree.hierarchy, group.real)
 
     def _follow_up(self, group: Group, episode: Episode, now: float) -> None:
         rule, used = victims.rule(self._config, group), self._used(group)
         pids = members.pids(self.tree.folder(group))
         over = rule is not None and used > rule[0].ratios[0] * rule[1]
         # Those who were asked have left, and others now use the group.
-        left = not group.job and not over and pids.isdisjoint(episode.pids)
+        left = not (group.job or over or episode.outrun) and pids.isdisjoint(episode.pids)
         calm = episode.dry_run and not over and not group.job
         if not (rule and pids and self.tree.alive(group)) or left or calm or self._spared(group):
             del self.episodes[group]
@@ -200,7 +202,7 @@ class Enforcer:
                 freezer.freeze(self.tree.hierarchy, group.real, False)  # A watcher may have died while it killed.
         elif episode.stage == "hard":
             if not episode.dry_run:
-                self._stop(group)
+                self._stop(group, episode)
         elif now - episode.since >= rule[0].grace:
             self._act(group, rule[0], "hard", "grace", used)
         elif over and not episode.counted and now - episode.since > 1:

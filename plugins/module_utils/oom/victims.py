@@ -78,8 +78,10 @@ def offer_to_kernel(folder: str) -> None:
             kernel.write(f"/proc/{pid}/oom_score_adj", 1000)
 
 
-def kill(hierarchy: Hierarchy, real: str) -> None:
-    """One pass, safe against forks and pid reuse. The caller comes back until the group is empty."""
+def kill(hierarchy: Hierarchy, real: str) -> bool:
+    """One pass, safe against pid reuse. False if a fork may have escaped it, and the caller must come back."""
     folders = dict.fromkeys(hierarchy.folder(real, controller) for controller in ("memory", "freezer"))
     with contextlib.suppress(PaddockError):
-        members.kill(list(filter(os.path.isdir, folders)), timeout=0.002)
+        if present := list(filter(os.path.isdir, folders)):
+            return members.strike(present)
+    return True
