@@ -23,10 +23,12 @@ def on_pool(host, arguments):
 
 def targets(submit):
     rounds = [[on_grid(submit, name) for name in ("executor_loop", "run_job_loop", "qsub_loop")] for _ in range(9)]
-    # The library now and then sleeps through an answer for a second, which is longer than a whole round.
-    ours, bare, qsub = map(max, zip(*rounds))
+    ours, bare, qsub = map(statistics.median, zip(*rounds))
     rates = f"{ours:.0f} a second; a `runJob` loop {bare:.0f}; {ours / bare:.0%}"
     yield Figure("Submitting to Grid Engine", rates, "at least 80%", ours >= 0.8 * bare)
+    # The library now and then sleeps through an answer for a second, which is longer than a whole round.
+    stalled = [sum(rate < max(rates) / 2 for rate in rates) for rates in zip(*rounds)]
+    yield Figure("Rounds of nine in which the library stalled", f"{stalled[0]}; in the `runJob` loop {stalled[1]}")
     rates = f"{qsub:.0f} a second; {ours / qsub:.0f}x faster"
     yield Figure("The same against a `qsub` loop", rates, "at least 20x faster", ours >= 20 * qsub)
     delays = on_grid(submit, "delays")

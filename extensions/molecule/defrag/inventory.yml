@@ -5,4 +5,5 @@ all:
     scenario_roles: [htcondor, defrag]
     defrag_interval: 2s
     defrag_max_draining: 10%
-    defrag_token: not.a.token
+    # Well formed, and signed by nobody.
+    defrag_token: "{{ {'alg': 'HS256'} | to_json | b64encode }}.{{ {'sub': 'defrag@cm'} | to_json | b64encode }}.AAAA"
