@@ -8,15 +8,18 @@ import contextlib
 import dataclasses
 import signal
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
 from ..plugins.module_utils import values
 from ..plugins.module_utils.drmaa import job as description
 from ..plugins.module_utils.drmaa import native
-from ..plugins.module_utils.drmaa.api import Executor, JobResult
+from ..plugins.module_utils.drmaa.api import Executor, JobFailed, JobResult
 from . import output
 
 # As for timeout(1): the command has no status of its own.
 NO_STATUS = 125
+T = TypeVar("T")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -81,6 +84,13 @@ def _exit_on_signals() -> None:
             signal.signal(number, leave)
 
 
+def _patiently(wait: Callable[[float], T]) -> T:
+    """The kernel may hand a signal to another thread, and Python then acts on it only when this one wakes."""
+    while True:
+        with contextlib.suppress(concurrent.futures.TimeoutError):
+            return wait(1)
+
+
 def main(argv: list[str]) -> int:
     args = parser().parse_args(argv)
     args.command = args.command[1:] if args.command[:1] == ["--"] else args.command
@@ -93,22 +103,21 @@ def main(argv: list[str]) -> int:
     _exit_on_signals()
     with Executor(args.engine, gpu_resource=args.gpu_resource, patience="10m" if args.wait else "30s") as executor:
         futures = executor.submit_array(job, args.array) if args.array is not None else [executor.submit(job)]
-        if not args.wait:
-            executor.detach()
-        job_ids = [future.job_id() for future in futures]
         try:
+            if not args.wait:
+                executor.detach()
+            job_ids = [_patiently(future.job_id) for future in futures]
             if not args.json:
                 print("\n".join(job_ids), flush=True)
-            for future in futures if args.wait else ():
-                # The kernel may hand a signal to another thread, and Python then acts on it only when this one wakes.
-                while concurrent.futures.wait([future], timeout=1).not_done:
-                    pass
+            for future in futures:
+                with contextlib.suppress(concurrent.futures.CancelledError):
+                    _patiently(future.exception)
         except (SystemExit, OSError):
             # A dropped connection or a reboot of the login node is no wish to lose the job.
             if not args.cancel_on_exit:
                 executor.detach()
-                with contextlib.suppress(OSError):
-                    print(f"paddock submit: Job {job_ids[0]} goes on.", file=sys.stderr)
+                with contextlib.suppress(OSError, JobFailed):
+                    print(f"paddock submit: Job {futures[0].job_id()} goes on.", file=sys.stderr)
             raise
     results = [future.outcome for future in futures if future.outcome and args.wait]
     if args.json:

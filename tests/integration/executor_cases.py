@@ -137,6 +137,7 @@ def case_walltime():
     with executor() as jobs:
         # Several, because HTCondor's own limit works or not by the second in which a job starts.
         futures = [jobs.submit(["sleep", "200"], walltime="2s") for _ in range(4)]
+        futures.append(jobs.submit(sh("trap '' PWR; exec sleep 200"), walltime="2s"))
         in_time = jobs.submit(["sleep", "5"], walltime="1h")
     for future in futures:
         assert ending(future) == (None, None, "walltime"), future.outcome

@@ -81,6 +81,33 @@ def test_every_job_ends_once_across_a_restart_of_the_master(restarts, engine):
     restart.result()
 
 
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_dependency_on_htcondor_outlasts_the_history_and_a_restart(hosts, code):
+    host = hosts["htcondor"]
+
+    def submit(*words):
+        return host.sh(f"paddock submit {' '.join(words)}", user="alice").split()[0].partition(".")[0]
+
+    def end(*ids):
+        host.sh(f"condor_release {' '.join(ids)}")
+        host.wait(f'test -z "$(condor_q -allusers {" ".join(ids)} -af ProcId)"')
+
+    single = submit("--hold true")
+    array = submit(f"--hold --array 3 sh -c 'exit $((PADDOCK_INDEX == 2 ? {code} : 0))'")
+    after = submit(f"--after {single}.0,{array} true")
+    gate = f"""-constraint 'JobBatchName == "dependencies_of_{after}"'"""
+    host.wait(f"condor_q -allusers {after} -af PaddockSeen | grep true")
+    host.sh(f"condor_hold {gate}")
+    host.wait("! pgrep -u alice -f 'paddock [j]ob='")
+    end(single, f"{array}.0")
+    host.sh(f': > "$(condor_config_val HISTORY)"; condor_release {gate}')
+    end(f"{array}.1")
+    if not code:
+        end(f"{array}.2")
+    pool.wait(host, f"{after}.0", "removed" if code else "completed")
+    pool.clear(host)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_manuals_examples(hosts, engine):
     host = hosts[engine]

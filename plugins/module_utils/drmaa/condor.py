@@ -27,13 +27,6 @@ STATES = {1: "queued", 5: "held", 2: "running", 6: "running", 7: "running"}
 ASKED_FOR = (1, 15)
 HOLD_CAUSES = {34: "memory", 46: "walltime", 47: "walltime", **dict.fromkeys((6, 7, 8, 13, 14), "not_started")}
 SCHEDD_DOWN = re.compile(r"(failed|unable) to (connect|locate|fetch ads)|find address|performing action", re.IGNORECASE)
-# HTCondor enforces allowed_execute_duration only if the job began in a later second than its shadow. That is
-# rarely so on a quick pool, and never after a restart of the schedd. The first comparison rules out an earlier run.
-OVERDUE = (
-    "(JobStatus != 1 && JobCurrentStartExecutingDate >= JobCurrentStartDate"
-    " && time() - JobCurrentStartExecutingDate > AllowedExecuteDuration) =?= true"
-)
-PAST_WALLTIME = "The job ran for longer than its walltime"
 
 
 def _words(words: Sequence[str]) -> str:
@@ -77,8 +70,6 @@ def describe(job: Job, waits: bool, first_index: int | None) -> dict[str, str]:
         "request_memory": job.mebibytes,
         "request_gpus": job.gpus,
         "allowed_execute_duration": job.seconds,
-        "periodic_hold": job.seconds and OVERDUE,
-        "periodic_hold_reason": job.seconds and f'"{PAST_WALLTIME}"',
         "hold": job.hold,
         "periodic_remove": f"JobStatus == 5 && !member(HoldReasonCode, {{{', '.join(map(str, ASKED_FOR))}}})",
         "requirements": waits and gate.REQUIREMENT,
@@ -194,7 +185,7 @@ class Queue:
             # Otherwise periodic_remove does it.
             with contextlib.suppress(PaddockError):
                 self.control("cancel", [job_id])
-        cause = "walltime" if reason == PAST_WALLTIME else HOLD_CAUSES.get(event.get("HoldReasonCode", 0), "aborted")
+        cause = HOLD_CAUSES.get(event.get("HoldReasonCode", 0), "aborted")
         return JobResult(job_id, cause=cause, detail=reason, wall_seconds=wall)
 
     def states(self, job_ids: Sequence[str]) -> Iterator[str]:

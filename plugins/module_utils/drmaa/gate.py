@@ -2,6 +2,7 @@
 
 A job with some matches no slot until this script, which the schedd runs, has seen them all succeed. It outlives
 the submitter and restarts of the schedd. It reads each end as it comes, before the history can rotate it away.
+So it wants every task's record only at its very first look, and after a restart it looks only for failures.
 """
 
 from __future__ import annotations
@@ -19,22 +20,27 @@ lines() { printf '%s\n' "$@"; }
 ask() { until found=$(lines $ids | xargs -n 200 "$@"); do sleep 5; done; }
 lacking() { lines "$found" - $1 | awk '$0 == "-" { ids = 1; next } ids { if (!($0 in seen)) print; next } '"$2"; }
 queued() { ids=$job; ask condor_q -af ClusterId -allusers; [ -n "$found" ]; }
-pause=1
+fail() { while queued; do condor_rm -reason "$failed" $job && break; sleep 5; done; exit 0; }
+every_task='!seen[$1 "." $2]++ && ++tasks[$1] >= $3 + 0 { seen[$1] }'
+last_task='{ seen[$1]; seen[$1 "." $2] }'
+ids=$job; ask condor_q -af PaddockSeen -allusers
+case $found in true*) proof= ;; *) proof=$every_task ;; esac
+pause=1 last=unread
 while :; do
     ids=$(lines $left | cut -d. -f1 | sort -u)
     ask condor_q -af ClusterId ProcId -allusers
-    ended=$(lacking "$left" '{ seen[$1]; seen[$1 "." $2] }')
-    if [ -n "$ended" ]; then
-        ids=$ended
-        ask condor_history -af ClusterId ProcId TotalSubmitProcs 'JobStatus == 4 && ExitCode =?= 0' -backwards
-        good='$4 == "true" && !seen[$1 "." $2]++ && ++tasks[$1] >= $3 + 0 { seen[$1] }'
-        if [ -n "$(lacking "$ended" "$good")" ]; then
-            while queued; do condor_rm -reason "$failed" $job && break; sleep 5; done
-            exit 0
-        fi
+    if now=$(lines "$found" | sort) && [ "$now" != "$last" ]; then
+        ended=$(lacking "$left" "$last_task")
+        ids=$(lines $ended; lines $left | grep -v '[.]') found=
+        [ -z "$ids" ] ||
+            ask condor_history -af ClusterId ProcId TotalSubmitProcs 'JobStatus == 4 && ExitCode =?= 0' -backwards
+        case $found in *false*) fail ;; esac
+        [ -z "$proof" ] || [ -z "$(lacking "$ended" "$proof")" ] || fail
         found=$ended
         left=$(lacking "$left" '{ seen[$1] }')
         [ -n "$left" ] || break
+        [ "$proof" != "$every_task" ] || condor_qedit $job PaddockSeen true
+        last=$now proof=$last_task
     fi
     queued || exit 0
     sleep $pause; [ $pause -lt 10 ] && pause=$((pause + 1))

@@ -49,6 +49,11 @@ RECORDING = DECODE + (
     f'[ $(($$%200)) = 0 ] && find "$m" -type f -mtime +{KEEP_DAYS} -delete; '
     "ulimit -c 0; case $c in -*) kill $c $$;; 99) kill -VTALRM $$;; 100) kill -PROF $$;; esac; exit $c"
 )
+# HTCondor enforces allowed_execute_duration only if the job began in a later second than its shadow, and a
+# periodic_hold would also take a job that ended in time while its submit host was down. So the job's own host
+# keeps the time, in a process that is no child of the job's. HTCondor ends that with the job.
+ALARM = "( (sleep {} && kill -PWR $$ && sleep 10 && kill -KILL $$) </dev/null >/dev/null 2>&1 & )\n"
+ALARM_SIGNAL = "SIGPWR"
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,8 @@ def _scrubber() -> list[str]:
 
 def for_htcondor(job: Job) -> Launch:
     """HTCondor takes care of the directory and the logs, which it copies back where no filesystem is shared."""
-    start, carried = _start(job, 'export PATH HOME="${HOME:-$(getent passwd "$(id -u)" | cut -d: -f6)}"\n')
+    before = 'export PATH HOME="${HOME:-$(getent passwd "$(id -u)" | cut -d: -f6)}"\n'
+    start, carried = _start(job, before + (ALARM.format(job.seconds) if job.seconds else ""))
     return Launch(["/bin/sh", "-c", DECODE + "start", "paddock", *encode(start)], carried)
 
 

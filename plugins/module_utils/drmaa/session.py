@@ -206,12 +206,16 @@ class Session:
         return PaddockError(f"The master may have it all the same, so look for {name} there. {error}")
 
     def wait(self) -> JobResult | None:
-        result = self._next_end()
-        if result and (array := str(result.id).partition(".")[0]) in self._arrays:
-            self._arrays[array].discard(str(result.id))
-            if not self._arrays[array]:
-                del self._arrays[array]
+        if result := self._next_end():
+            self._forget(str(result.id))
         return result
+
+    def _forget(self, job_id: str) -> None:
+        array = job_id.partition(".")[0]
+        left = self._arrays.get(array, set())
+        left.discard(job_id)
+        if not left:
+            self._arrays.pop(array, None)
 
     def _next_end(self) -> JobResult | None:
         text, status = ctypes.create_string_buffer(BUFFER), ctypes.c_int()
@@ -276,6 +280,7 @@ class Session:
         return True
 
     def recover(self, job_id: str) -> JobResult | None:
+        self._forget(job_id)
         return template.recorded(job_id, self._cluster) if self.engine == "gridengine" else None
 
     def control(self, action: str, job_ids: Sequence[str]) -> Sequence[str]:
