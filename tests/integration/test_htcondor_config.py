@@ -186,7 +186,10 @@ def test_a_schedd_that_a_killed_restart_left_closed_is_opened(host):
     host.write(f"{FOLDER}/92-paddock-restart.conf", "SCHEDD.START_LOCAL_UNIVERSE = false\n")
     host.sh("systemctl reload condor")
     host.wait("condor_config_val -schedd START_LOCAL_UNIVERSE | grep -x false")
-    assert host.module("htcondor_config", {"name": "60-b", "state": "absent"})["changed"]
+    own = {"name": "60-b", "knobs": {"START_LOCAL_UNIVERSE": "TotalLocalJobsRunning < 7"}}
+    host.module("htcondor_config", own)
+    host.wait("condor_config_val -schedd START_LOCAL_UNIVERSE | grep '< 7'")
+    host.module("htcondor_config", {"name": "60-b", "state": "absent"})
     assert_schedd_is_open(host)
 
 

@@ -23,6 +23,11 @@ for path in glob.glob("/etc/condor/passwords.d/paddock-*") + glob.glob("/etc/pad
 for path in glob.glob("/etc/condor/tokens.d/paddock-*"):
     print(open(path).read().rpartition(".")[2])
 """
+# The lab has one version of the package, so the installed one poses as an earlier.
+SEEM_OLD = """
+sed -i '/^Package: condor$/,/^$/s/^Version: .*/Version: 23.0.1-1/' /var/lib/dpkg/status
+printf '#!/bin/sh\\necho CondorVersion: 23.0.1\\n' > /usr/bin/condor_version
+"""
 ROLE = [{"role": "paddock.batch.htcondor"}]
 
 
@@ -156,6 +161,12 @@ def test_a_busy_worker_keeps_its_job_through_every_change(lab, cm, ep1):
     ep1.sh("dpkg --install /srv/debs/condor_*.deb")
     info = ep1.module("htcondor_info")
     assert (info["restart_reasons"], info["jobs"]) == (["a new version of HTCondor"], [running])
+    version = ep1.sh("condor_version").split()[1]
+    ep1.sh(SEEM_OLD)
+    assert apply(ep1, {**smaller, "htcondor_version": version})["jobs_at_stake"] == [running]
+    assert ep1.sh("dpkg-query -Wf '${Version}' condor").startswith(version)
+    refusals = lab.play(ROLE, variables={"htcondor_uid_domain": "new"}, fails=True).values("msg")
+    assert sum("UID_DOMAIN cannot change from lab to new" in message for message in refusals) == 2
     refusals = lab.play(ROLE, variables={"htcondor_state": "absent"}, fails=True).values("msg")
     assert sum(running in message for message in refusals) == 2
     assert running in apply(ep1, {"htcondor_roles": ["submit"]}, fails=True)["msg"]
@@ -166,6 +177,16 @@ def test_a_busy_worker_keeps_its_job_through_every_change(lab, cm, ep1):
     result = apply(ep1, smaller)
     assert (result["restarted"], result["restart_pending"]) == (True, False)
     cm.wait("condor_status -af TotalCpus TotalMemory | grep -x '6.0 1024'")
+
+
+def test_a_custom_memory_limit_is_the_jobs(cm, ep1):
+    own = "/sys/fs/cgroup/memory$(sed -n 's/.*:memory://p' /proc/$$/cgroup)"
+    script = f"{pool.SETTLE}; cat {own}/memory.limit_in_bytes"
+    apply(ep1, {"htcondor_memory_policy": "none"})
+    assert int(pool.output(cm, pool.submit(cm, script))) > 2**40
+    apply(ep1, {"htcondor_memory_limit": "100 * 3"})
+    assert int(pool.output(cm, pool.submit(cm, script))) == 300 * 2**20
+    ep1.wait("! pgrep condor_starter")
 
 
 def test_the_manuals_worker(cm, ep1):

@@ -162,7 +162,11 @@ def test_an_interrupted_roll_goes_on_and_a_failing_node_stops_it(lab, cm, tmp_pa
         os.killpg(other.pid, signal.SIGKILL)
         other.wait()
         node.run("kill $(pgrep -xf 'sleep 600')")
-    stopped = lab.playbook(MAINTAIN, {**roll, "maintain_timeout": "1s", "maintain_max_out": "8 cores"}, fails=True)
+    # Nobody can see whether a run on another controller lives, so its claim holds for the lease.
+    node.sh("""sed -i 's/"claim": "[^"]*"/"claim": "7@elsewhere its-boot 1"/' /var/lib/paddock/maintenance.json""")
+    assert "waits for the run 7@elsewhere" in report(lab.playbook(MAINTAIN, roll))
+    lapsed = {"maintain_lease": "1s", "maintain_timeout": "1s", "maintain_max_out": "8 cores"}
+    stopped = lab.playbook(MAINTAIN, {**roll, **lapsed}, fails=True)
     assert "The roll has stopped. ep1: the health check disk fails" in stopped.output
     assert (marks(lab), shown(node, "PaddockMaintenance Start")) == ([1, 0], "failed false")
     node.sh("rm /run/sick")

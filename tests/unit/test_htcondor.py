@@ -212,7 +212,7 @@ def test_a_drain_that_fails(monkeypatch, failures, shown, expected):
     monkeypatch.setattr(daemons.bindings, "drain", drain)
     monkeypatch.setattr(daemons.time, "sleep", lambda _: None)
     monkeypatch.setattr(daemons, "address", lambda: "<here>")
-    monkeypatch.setattr(daemons, "slots", lambda _, constraint, at: shown.get(constraint, []))
+    monkeypatch.setattr(daemons, "slots", lambda _, constraint, at=None: shown.get(constraint, []))
     try:
         found = daemons.drain("ours", "idle")
     except PaddockError as error:

@@ -8,7 +8,7 @@ import os
 from .. import agent, bundle, files, storage, values
 from ..errors import PaddockError
 from ..files import File
-from ..htcondor import bindings, config, parser
+from ..htcondor import bindings, config, daemons, parser
 from ..outcome import Outcome
 from . import settings, startd
 from .settings import Settings
@@ -68,7 +68,7 @@ def converge(
         _check(chosen, view, outcome)
         bundle.claim("defrag", version, outcome)
     policy = startd.config(parts["policy"])
-    if parts["policy"] or os.path.exists(policy.path) or os.path.exists(config.RECONFIG_OWED):
+    if parts["policy"] or os.path.exists(policy.path) or os.path.exists(daemons.RECONFIG_OWED):
         config.converge(policy, outcome)
     if parts["agent"]:
         agent.converge(_agent(chosen, token), version, outcome)

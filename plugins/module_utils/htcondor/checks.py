@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from .. import kernel, values
 from ..errors import PaddockError
-from . import bindings, clauses, knobs, parser
+from . import bindings, clauses, knobs, parser, schedd
 from .configfile import ConfigFile
 from .parser import Setting, Stage, View
 
@@ -126,7 +126,8 @@ def winners(stage: Stage, views: Sequence[View], config: ConfigFile) -> None:
     for view in views:
         for knob, raw in declared.values():
             setting = view.get(knob)
-            if setting.file == config.path or setting.raw == raw or knob.upper().startswith("PADDOCK_"):
+            ours = setting.file in (config.path, *schedd.CLOSING)
+            if ours or setting.raw == raw or knob.upper().startswith("PADDOCK_"):
                 continue
             if _refers_to_itself(knob, raw) and _words(raw) <= _words(setting.raw):
                 continue

@@ -17,8 +17,6 @@ from .configfile import ConfigFile
 from .parser import View
 
 LOCK = "htcondor"
-# Exists from the first write until the daemons show the change, so a run that was killed between them is finished.
-RECONFIG_OWED = f"{storage.RUNTIME}/htcondor-reconfig-owed"
 INACTIVE: dict[str, Any] = {
     "activation": "none",
     "restarted": False,
@@ -127,7 +125,7 @@ def _revive() -> None:
             now = restart.wait_until_up(view, logs)
             if restart.has_broken_slots(now) and restart.pending(view, now).knobs:
                 restart.restart_if_idle(view, whole=False)
-    storage.remove(RECONFIG_OWED)
+    storage.remove(daemons.RECONFIG_OWED)
 
 
 def apply(
@@ -162,7 +160,7 @@ def apply(
         *(f for f in extras if not f.present),
     ]
     now, before = daemons.running(), _live()
-    owed = bool(now.master) and os.path.exists(RECONFIG_OWED)
+    owed = bool(now.master) and os.path.exists(daemons.RECONFIG_OWED)
     stale = bool(files.stale(wanted))
     if stale or owed:
         restart.refuse_harmful_reconfig(before or candidate, candidate, now)
@@ -176,12 +174,12 @@ def apply(
             files.converge(wanted, outcome)
         elif stale or owed:
             undo.callback(_revive)
-            storage.write(RECONFIG_OWED, b"")
+            storage.write(daemons.RECONFIG_OWED, b"")
             files.converge(wanted, outcome, undo)
             view = parser.read()
             checks.composed(view)
             _activate(before, view)
-            storage.remove(RECONFIG_OWED)
+            storage.remove(daemons.RECONFIG_OWED)
         elif before:
             checks.composed(before)
         result = dict(INACTIVE) if may_restart is None else restart.settle(view, outcome, may_restart, before)

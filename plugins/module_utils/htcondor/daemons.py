@@ -11,13 +11,15 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from .. import command, kernel
+from .. import command, kernel, storage
 from ..errors import PaddockError
 from . import bindings, classads, knobs, parser
 from .bindings import Ad
 from .parser import Setting
 
 SERVICE = "condor.service"
+# Exists from the first write until the daemons show the change, so a run that was killed between them is finished.
+RECONFIG_OWED = f"{storage.RUNTIME}/htcondor-reconfig-owed"
 PATIENCE = 180
 DRAIN_ATTEMPTS = 4
 T = TypeVar("T")
@@ -126,6 +128,13 @@ def absence(constraint: str) -> str:
         return "the node cannot ask the collector"
 
 
+def current_drain() -> tuple[str, str] | None:
+    """The id and the reason of the startd's drain."""
+    for ad in slots(["DrainingRequestId", "DrainReason"], "Draining =?= true"):
+        return str(ad.get("DrainingRequestId")), ad.get("DrainReason") or "no reason"
+    return None
+
+
 def drain(reason: str, check: str = "true") -> str | None:
     """Drain the startd and return the drain's id, or None if `check` is false of a slot.
 
@@ -138,9 +147,8 @@ def drain(reason: str, check: str = "true") -> str | None:
             return bindings.drain(at, reason, check)
         except PaddockError:
             attempts += 1
-            for ad in slots(["DrainingRequestId", "DrainReason"], "Draining =?= true", at):
-                if ad.get("DrainReason") == reason:
-                    return str(ad["DrainingRequestId"])
+            if (found := current_drain()) and found[1] == reason:
+                return found[0]
             if slots(["Name"], f"!({check})", at):
                 return None
             if attempts == DRAIN_ATTEMPTS:

@@ -14,7 +14,7 @@ from ..cgroup import hierarchy, paths, record, services
 from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome
-from . import bindings, daemons, knobs, schedd
+from . import bindings, classads, daemons, knobs, schedd
 from .bindings import Ad
 from .daemons import SERVICE, Running
 from .parser import View
@@ -24,8 +24,6 @@ FORMAT = 1
 STARTED_WITH = f"{storage.RUNTIME}/htcondor-started.json"
 # Names a startd that was closed for a restart, so a run that was killed before the restart is finished.
 CLOSED = f"{storage.RUNTIME}/htcondor-closed"
-# The configuration file that closes the schedd for a restart.
-SCHEDD_CLOSED = "92-paddock-restart"
 REASON = "Paddock restart"
 IDLE = 'Activity =?= "Idle" || Activity =?= "Benchmarking"'
 
@@ -110,12 +108,12 @@ def running_jobs(now: Running, submitted: bool = True) -> list[str]:
     return sorted(set(found))
 
 
-def pool_jobs() -> list[str]:
+def pool_jobs(constraint: str = "true") -> list[str]:
     """The unfinished jobs of every schedd that the collector knows and that answers."""
     found = []
     for ad in bindings.query("Schedd", ["MyAddress"]):
         with contextlib.suppress(PaddockError):
-            found += schedd.jobs(schedd.UNFINISHED, ad["MyAddress"])
+            found += schedd.jobs(f"{schedd.UNFINISHED} && {constraint}", ad["MyAddress"])
     return found
 
 
@@ -126,8 +124,13 @@ def refuse_harmful_reconfig(before: View, view: View, now: Running) -> None:
     if "SCHEDD" in (*now.children, *before.daemons) and "SCHEDD" not in view.daemons:
         refuse("SCHEDD cannot leave DAEMON_LIST", schedd.unfinished(before, now))
     old, new = (View(each.settings, "SCHEDD").value("UID_DOMAIN") for each in (before, view))
-    if "SCHEDD" in view.daemons and old != new:
-        refuse(f"UID_DOMAIN cannot change from {old} to {new}", schedd.unfinished(before, now))
+    if old != new:
+        jobs = schedd.unfinished(before, now) if "SCHEDD" in view.daemons else []
+        # Their schedd refuses too, and here they would then start as nobody.
+        if "STARTD" in now.children and before.enabled("TRUST_UID_DOMAIN"):
+            with contextlib.suppress(PaddockError):
+                jobs += pool_jobs(f"splitUserName(User)[1] == {classads.quote(old)}")
+        refuse(f"UID_DOMAIN cannot change from {old} to {new}", sorted(set(jobs)))
 
 
 def refuse(what: str, jobs: list[str]) -> None:
@@ -137,10 +140,8 @@ def refuse(what: str, jobs: list[str]) -> None:
 
 def foreign_drain(now: Running) -> str | None:
     """The reason of somebody else's drain, which a restart would cancel."""
-    if "STARTD" not in now.children:
-        return None
-    reasons = [ad.get("DrainReason") or "no reason" for ad in daemons.slots(["DrainReason"], "Draining =?= true")]
-    return next((reason for reason in reasons if reason != REASON), None)
+    found = daemons.current_drain() if "STARTD" in now.children else None
+    return found[1] if found and found[1] != REASON else None
 
 
 @contextlib.contextmanager
@@ -174,13 +175,13 @@ def closed(now: Running, whole: bool) -> Iterator[bool]:
     stopped the daemons or has failed.
     """
     try:
-        if whole and "SCHEDD" in now.children and schedd.close(SCHEDD_CLOSED, Outcome()):
+        if whole and "SCHEDD" in now.children and schedd.close(schedd.FOR_RESTART, Outcome()):
             yield False
         else:
             with _closed_startd(now) as empty:
                 yield empty
     finally:
-        schedd.reopen(SCHEDD_CLOSED, Outcome())
+        schedd.reopen(schedd.FOR_RESTART, Outcome())
 
 
 def wait_until_up(view: View, logs: daemons.Logs, old: Running | None = None, only: str | None = None) -> Running:
@@ -266,7 +267,10 @@ def restart_if_idle(view: View, whole: bool) -> bool:
 def settle(view: View, outcome: Outcome, allowed: bool, before: View | None = None) -> dict[str, Any]:
     """Do the restart that is owed if that harms nothing, and otherwise say what it waits for."""
     # Only a run that was killed leaves it closed.
-    schedd.reopen(SCHEDD_CLOSED, outcome)
+    schedd.reopen(schedd.FOR_RESTART, outcome)
+    # Maintenance no longer comes to a host that has lost its startd.
+    if "STARTD" not in view.daemons:
+        schedd.reopen(schedd.FOR_MAINTENANCE, outcome)
     now = daemons.running()
     owed, jobs, restarted = pending(view, now, before), [], False
     if owed:

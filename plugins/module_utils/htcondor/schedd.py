@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Iterable
 
-from .. import files
+from .. import files, storage
 from ..outcome import Outcome, transaction
 from . import bindings, daemons
 from .configfile import ConfigFile
@@ -17,6 +18,9 @@ UNFINISHED = "JobStatus != 3 && JobStatus != 4"
 MAX_LISTED = 100
 # The schedd tests these as it starts a job, also on a claim that it holds already. MAX_JOBS_RUNNING = 0 would evict.
 GATES = ("START_VANILLA_UNIVERSE", "START_LOCAL_UNIVERSE", "START_SCHEDULER_UNIVERSE")
+# The configuration files that close them for a while.
+FOR_MAINTENANCE, FOR_RESTART = "91-paddock-maintain-schedd", "92-paddock-restart"
+CLOSING = (ConfigFile(FOR_MAINTENANCE).path, ConfigFile(FOR_RESTART).path)
 
 
 def jobs(constraint: str, at: str | None = None) -> list[str]:
@@ -51,10 +55,16 @@ def unfinished(view: View, now: daemons.Running) -> list[str]:
 
 
 def _converge(config: ConfigFile, outcome: Outcome) -> None:
-    changed = files.converge([config.file()], outcome)
-    process = daemons.running().children.get("SCHEDD") if changed or config.knobs else None
-    if process and not outcome.check:
+    if outcome.check or not (config.knobs or files.stale([config.file()])):
+        files.converge([config.file()], outcome)
+        return
+    owed = os.path.exists(daemons.RECONFIG_OWED)
+    storage.write(daemons.RECONFIG_OWED, b"")
+    files.converge([config.file()], outcome)
+    if process := daemons.running().children.get("SCHEDD"):
         daemons.reconfig(process)
+    if not owed:
+        storage.remove(daemons.RECONFIG_OWED)
 
 
 def _is_closed() -> bool:
@@ -62,7 +72,7 @@ def _is_closed() -> bool:
 
 
 def close(name: str, outcome: Outcome) -> list[str]:
-    """Start no job until reopen(), also after a reboot. `name` is the caller's own configuration file.
+    """Start no job until reopen(), also after a reboot. `name` is FOR_MAINTENANCE or FOR_RESTART.
 
     If jobs run, return them and leave it open: a DAGMan job would wait for ever for the jobs that it submits.
     """

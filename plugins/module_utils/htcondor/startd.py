@@ -87,13 +87,6 @@ def plan(old: Setting, state: object, reason: object, attributes: object) -> Set
     return Setting(new, "" if new == "online" else classads.quote(given, "reason") if given else old.reason, kept)
 
 
-def drain() -> tuple[str, str] | None:
-    """The id and the reason of the startd's drain."""
-    for ad in daemons.slots(["DrainingRequestId", "DrainReason"], "Draining =?= true"):
-        return str(ad.get("DrainingRequestId")), ad.get("DrainReason") or "no reason"
-    return None
-
-
 def _refuse_taken(names: list[str], view: View, up: bool) -> None:
     """An attribute has one source, or its value depends on who wrote last."""
     listed = view.value("STARTD_ATTRS").upper().replace(",", " ").split()
@@ -138,13 +131,14 @@ def _cancel(request: str) -> None:
     def settled() -> bool:
         return daemons.running().starters > 0 or not daemons.slots(["Name"], 'State != "Drained" || Activity != "Idle"')
 
+    at = daemons.address()
     daemons.wait(settled, "the drain to complete")
-    bindings.cancel_drain(daemons.address(), request)
-    daemons.wait(lambda: not drain(), "the drain to end")
+    bindings.cancel_drain(at, request)
+    daemons.wait(lambda: not daemons.current_drain(), "the drain to end")
 
 
 def _converge_drain(old: Setting, new: Setting, reason: str, evict: bool, outcome: Outcome) -> None:
-    request, found = drain() or ("", "")
+    request, found = daemons.current_drain() or ("", "")
     if found and not found.startswith(DRAIN):
         outcome.warnings.append(f"The startd has a drain that is not Paddock's ({found}). It stays.")
         return
@@ -160,7 +154,7 @@ def _converge_drain(old: Setting, new: Setting, reason: str, evict: bool, outcom
         if not outcome.check:
             if not daemons.drain(DRAIN + reason, "true" if evict else _HARMLESS):
                 raise PaddockError("A drain would evict a job that has just started. Use state=offline, or set evict.")
-            daemons.wait(drain, "the drain to begin")
+            daemons.wait(daemons.current_drain, "the drain to begin")
 
 
 def configuration() -> View:
@@ -179,7 +173,7 @@ def converge(params: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
             raise values.invalid("wait", params["wait"], "is for a node that takes no jobs. Add state=offline.")
         _refuse_taken([name for name in new.attributes if name not in old.attributes], view, up)
         asked = up and not values.is_empty(params["state"])
-        if asked and new.state == "drained" and not params["evict"] and not drain():
+        if asked and new.state == "drained" and not params["evict"] and not daemons.current_drain():
             _refuse_evictions()
         with transaction() as undo:
             config.apply([new.file()], outcome, None)

@@ -27,7 +27,6 @@ PATH = f"{storage.STATE}/maintenance.json"
 PASSING = f"{storage.RUNTIME}/maintenance.json"
 FORMAT = 1
 NAME = "91-paddock-maintain"
-SCHEDD_CLOSED = f"{NAME}-schedd"
 # The steps that the playbook carries out, in their order.
 STEPS = ("upgrade", "tasks", "reboot")
 MAX_NAMES = 200
@@ -177,7 +176,9 @@ class Visit:
         rolls = [*self.record.rolls, name] if name and name not in self.record.rolls else self.record.rolls
         self.update(phase="returning", rolls=rolls[-MAX_NAMES:])
         self.enter("returning")
-        schedd.reopen(SCHEDD_CLOSED, self.outcome)
+        with storage.lock(config.LOCK):
+            schedd.reopen(schedd.FOR_RESTART, self.outcome)
+        schedd.reopen(schedd.FOR_MAINTENANCE, self.outcome)
         self.update(**asdict(Record(ticket=self.record.ticket, rolls=self.record.rolls, cores=self.record.cores)))
         return ""
 
@@ -233,9 +234,9 @@ class Visit:
         whole = self._whole(view)
         jobs = restart.running_jobs(daemons.running(), submitted=whole)
         if not jobs and whole and "SCHEDD" in view.daemons:
-            jobs = schedd.close(SCHEDD_CLOSED, self.outcome)
+            jobs = schedd.close(schedd.FOR_MAINTENANCE, self.outcome)
         if jobs:
-            schedd.reopen(SCHEDD_CLOSED, self.outcome)
+            schedd.reopen(schedd.FOR_MAINTENANCE, self.outcome)
             raise Waiting(f"{len(jobs)} jobs that run on it or from it")
         self.update(phase="working")
 

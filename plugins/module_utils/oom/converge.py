@@ -147,7 +147,7 @@ def present(given: Mapping[str, Any], version: str, outcome: Outcome) -> dict[st
 
 def _converge_htcondor(jobs: Policy | None, outcome: Outcome) -> None:
     wanted = condor_file(jobs)
-    if jobs or os.path.exists(wanted.path) or os.path.exists(htcondor.RECONFIG_OWED):
+    if jobs or os.path.exists(wanted.path) or os.path.exists(daemons.RECONFIG_OWED):
         htcondor.converge(wanted, outcome)
 
 
