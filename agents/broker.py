@@ -85,7 +85,7 @@ def _claim_host() -> None:
     except BlockingIOError:
         raise PaddockError("Another broker runs on this host.") from None
     os.ftruncate(descriptor, 0)
-    os.write(descriptor, f"{os.getpid()} {os.environ.get('PADDOCK_BUNDLE', '')}".encode())
+    os.write(descriptor, f"{service.FORMAT} {os.getpid()} {os.environ.get('PADDOCK_BUNDLE', '')}".encode())
 
 
 def _accept(listener: socket.socket, busy: dict[int, set[threading.Thread]]) -> None:

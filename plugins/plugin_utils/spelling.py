@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-import yaml
+from ansible.module_utils.common.yaml import yaml_load
 
 from ..module_utils.errors import PaddockError
 
@@ -23,7 +23,7 @@ def _stem(name: str) -> str:
 
 
 def _options(role: str) -> list[str]:
-    specification = yaml.load((ROLES / role / "meta/argument_specs.yml").read_bytes(), yaml.CSafeLoader)
+    specification = yaml_load((ROLES / role / "meta/argument_specs.yml").read_bytes())
     return list(specification["argument_specs"]["main"]["options"])
 
 

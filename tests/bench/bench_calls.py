@@ -1,4 +1,4 @@
-"""Every role, module, playbook and command, on a usual input and on ten times that, beside a ping."""
+"""Roles, modules and commands beside a ping, on a usual input and, if they have a size, on ten times that."""
 
 import random
 
@@ -52,6 +52,7 @@ ONE_SIZE = {
     "cpuset": ("ep1", lambda n, e: {"name": "bench", "cpus": int(e)}),
     "htcondor_token": ("cm", lambda n, e: {"name": "bench", "identity": "alice", "lifetime": f"{1 + e}d"}),
 }
+RESERVED = [{"cpusets_reservations": {"first": {"cpus": cpu}}} for cpu in (1, 0)]
 READERS = {
     "cgroup_info": ("ep1", {}),
     "htcondor_info": ("ep1", {}),
@@ -105,6 +106,15 @@ def measure(lab):
                     count,
                     lambda edit: {"tasks": [{f"paddock.batch.{name}": given(count, edit)}]},
                 )
+    lab["ep1"].module("cpuset", {"name": "bench", "state": "absent"})
+    # Two cores leave room for one reservation.
+    yield converges(
+        lab,
+        "role `cpusets`",
+        "ep1",
+        0,
+        lambda edit: {"roles": ["paddock.batch.cpusets"], "vars": RESERVED[edit]},
+    )
     for name, (host, given) in READERS.items():
         play = timing.play(lab, "read", host, tasks=[{f"paddock.batch.{name}": given}])
         yield beside(f"`{name}`", play, "ping", timing.ping(lab, host))

@@ -148,4 +148,4 @@ def test_any_name_in_the_kernels_log_is_read_back(group, process):
 def test_a_damaged_line_of_the_history_costs_no_other(tmp_path, line):
     record = history.new("oom", cgroup="é", kills=1)
     (tmp_path / "history").write_bytes(b"\xef\xbb\xbf" + json.dumps(record).encode() + b"\r\n" + line + b"\n")
-    assert history.recent(str(tmp_path / "history")) == [record]
+    assert list(history.newest_first(str(tmp_path / "history"))) == [record]

@@ -137,11 +137,11 @@ def test_the_history_is_bounded_idempotent_and_survives_a_torn_line(tmp_path):
     path, records = str(tmp_path / "history"), [history.new("oom", kills=number) for number in range(30)]
     for record in records[:-1]:
         history.append([record], 10, path)
-        assert len(history.recent(path)) <= 10
+        assert len(list(history.newest_first(path))) <= 10
     with open(path, "a") as file:
         file.write('{"format": 1, "ki')
     history.append(json.loads(json.dumps(records[-2:])), 10, path)
-    assert history.recent(path)[-9:] == records[-9:]
+    assert list(history.newest_first(path))[:9] == records[::-1][:9]
 
 
 @given(st.integers(1, 2**20), st.integers(0, 2**30), st.integers(1, 2**20))

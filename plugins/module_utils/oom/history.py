@@ -78,11 +78,6 @@ def newest_first(path: str = PATH) -> Iterator[Record]:
             yield record
 
 
-def recent(path: str = PATH) -> list[Record]:
-    """Every record, oldest first."""
-    return list(newest_first(path))[::-1]
-
-
 def append(records: Sequence[Record], keep: int, path: str = PATH) -> None:
     """Add those that the file lacks, and cut it back whenever it would hold more than `keep`."""
     old = _lines(path)

@@ -17,7 +17,8 @@ from ..errors import PaddockError
 from ..files import File
 from ..outcome import Outcome
 
-# Locked by the running broker, and holds its pid and its bundle's version.
+# Locked by the running broker, and holds FORMAT, its pid and its bundle's version.
+FORMAT = 1
 RUNNING = f"{storage.RUNTIME}/broker.pid"
 AGENT = agent.Agent(
     "cpuset",
@@ -51,7 +52,7 @@ def _detached() -> tuple[int, str] | None:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            pid, _space, version = (kernel.read(RUNNING) or "").partition(" ")
+            pid, _space, version = (kernel.read(RUNNING) or "").removeprefix(f"{FORMAT} ").partition(" ")
             return (int(pid), version) if pid else None
     return None
 
