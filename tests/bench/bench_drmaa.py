@@ -8,6 +8,7 @@ from ansible_collections.paddock.batch.plugins.filter.native_specification impor
 from tests.bench.timing import Figure, medians
 from tests.lab import grid, pool
 
+ROUNDS = 21
 SCRIPT = Path(__file__).with_name("drmaa_on_host.py").read_text()
 
 
@@ -22,15 +23,19 @@ def on_pool(host, arguments):
 
 
 def targets(submit):
-    rounds = [[on_grid(submit, name) for name in ("executor_loop", "run_job_loop", "qsub_loop")] for _ in range(9)]
-    ours, bare, qsub = map(statistics.median, zip(*rounds))
-    rates = f"{ours:.0f} a second; a `runJob` loop {bare:.0f}; {ours / bare:.0%}"
-    yield Figure("Submitting to Grid Engine", rates, "at least 80%", ours >= 0.8 * bare)
+    names = ("executor_loop", "run_job_loop", "qsub_loop")
+    rounds = [[on_grid(submit, name) for name in names] for _ in range(ROUNDS)]
     # The library now and then sleeps through an answer for a second, which is longer than a whole round.
-    stalled = [sum(rate < max(rates) / 2 for rate in rates) for rates in zip(*rounds)]
-    yield Figure("Rounds of nine in which the library stalled", f"{stalled[0]}; in the `runJob` loop {stalled[1]}")
+    smooth = [[rate for rate in rates if rate > max(rates) / 2] for rates in zip(*rounds)]
+    ours, bare, qsub = map(statistics.median, smooth)
+    rates = f"{ours:.0f} a second; a `runJob` loop {bare:.0f}; {ours / bare:.0%}"
+    yield Figure("Submitting to Grid Engine, rounds without a stall", rates, "at least 80%", ours >= 0.8 * bare)
+    whole, bare_whole, _ = map(statistics.harmonic_mean, zip(*rounds))
+    stalls = f"{ROUNDS - len(smooth[0])} and {ROUNDS - len(smooth[1])} of {ROUNDS} stalled"
+    rates = f"{whole:.0f} a second; a `runJob` loop {bare_whole:.0f}; {whole / bare_whole:.0%}; {stalls}"
+    yield Figure("The same over all rounds", rates, "at least 80%", whole >= 0.8 * bare_whole)
     rates = f"{qsub:.0f} a second; {ours / qsub:.0f}x faster"
-    yield Figure("The same against a `qsub` loop", rates, "at least 20x faster", ours >= 20 * qsub)
+    yield Figure("Rounds without a stall, against a `qsub` loop", rates, "at least 20x faster", ours >= 20 * qsub)
     delays = on_grid(submit, "delays")
     measured = f"median {statistics.median(delays) * 1000:.2f} ms; worst {max(delays) * 1000:.1f} ms"
     yield Figure("A result, from the library to its future", measured, "at most 50 ms", max(delays) <= 0.05)
