@@ -25,4 +25,4 @@ def measure(lab):
             per_host[size] = times["site"] / size
             measured = f"{times['site']:.3g} s, {per_host[size]:.2f} s a host; ping {times['ping']:.3g} s"
             flat = ("a host costs at most 1.1x that among 10", per_host[40] <= 1.1 * per_host[10]) if size == 40 else ()
-            yield timing.Figure(f"`site`{label}, {size} workers", measured, *flat)
+            yield timing.Figure(f"`site`{label}, {size} worker{'s' * (size > 1)}", measured, *flat)

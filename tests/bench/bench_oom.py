@@ -79,4 +79,4 @@ def measure(lab):
         large <= 10 * share,
     )
     seconds = htcondor_latency(host)
-    yield Figure("HTCondor, from freezing a job to its hold", f"{min(seconds):.0f} to {max(seconds):.0f} s")
+    yield Figure("HTCondor, from freezing a job to its hold", f"{max(min(seconds), 0):.0f} to {max(seconds):.0f} s")
