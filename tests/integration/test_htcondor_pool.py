@@ -163,7 +163,8 @@ def test_a_busy_worker_keeps_its_job_through_every_change(lab, cm, ep1):
     assert (info["restart_reasons"], info["jobs"]) == (["a new version of HTCondor"], [running])
     version = ep1.sh("condor_version").split()[1]
     ep1.sh(SEEM_OLD)
-    assert apply(ep1, {**smaller, "htcondor_version": version})["jobs_at_stake"] == [running]
+    upgrade = {"htcondor_version": version, "htcondor_install": "distribution"}
+    assert apply(ep1, {**smaller, **upgrade})["jobs_at_stake"] == [running]
     assert ep1.sh("dpkg-query -Wf '${Version}' condor").startswith(version)
     refusals = lab.play(ROLE, variables={"htcondor_uid_domain": "new"}, fails=True).values("msg")
     assert sum("UID_DOMAIN cannot change from lab to new" in message for message in refusals) == 2
