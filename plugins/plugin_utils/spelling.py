@@ -46,10 +46,10 @@ def check_variables(names: Iterable[str], roles: Iterable[str]) -> None:
 
 def stray_groups(groups: Mapping[str, Collection[str]]) -> list[str]:
     """A warning for each group that seems meant as one of Paddock's, and whose hosts are not in that."""
-    warnings = []
+    members, warnings = {group: set(groups.get(group, ())) for group in GROUPS}, []
     for name, hosts in groups.items():
         if hosts and re.match(r"(?i)(ht)?condor|drmaa", name):
             meant = difflib.get_close_matches(name.casefold(), GROUPS, 1, LIKENESS) or GROUPS
-            if not any(host in groups.get(group, ()) for group in meant for host in hosts):
+            if all(members[group].isdisjoint(hosts) for group in meant):
                 warnings.append(f"Paddock does not know the group {name}. Did you mean {' or '.join(meant)}?")
     return warnings

@@ -91,7 +91,7 @@ def result(job_id: str, exit_code: int | None, killed_by: str, usage: Mapping[st
 def with_cause(ending: JobResult, job: Job) -> JobResult:
     """No library says why it killed a job. The time that the job had used shows whether it was the walltime."""
     killed = ending.signal in ("SIGKILL", "SIGTERM") or ending.cause == "aborted"
-    late = killed and (ending.wall_seconds or 0) >= (job.seconds or 0)
-    if job.seconds and (late or ending.signal == launcher.ALARM_SIGNAL):
+    alarmed = ending.signal == launcher.ALARM_SIGNAL
+    if job.seconds and (alarmed or (killed and (ending.wall_seconds or 0) >= job.seconds)):
         return dataclasses.replace(ending, signal=None, cause="walltime")
     return ending

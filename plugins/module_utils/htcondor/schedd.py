@@ -55,12 +55,15 @@ def unfinished(view: View, now: daemons.Running) -> list[str]:
 
 
 def _converge(config: ConfigFile, outcome: Outcome) -> None:
-    if outcome.check or not (config.knobs or files.stale([config.file()])):
-        files.converge([config.file()], outcome)
+    wanted = [config.file()]
+    if not (config.knobs or files.stale(wanted)):
+        return
+    if outcome.check:
+        files.converge(wanted, outcome)
         return
     owed = os.path.exists(daemons.RECONFIG_OWED)
     storage.write(daemons.RECONFIG_OWED, b"")
-    files.converge([config.file()], outcome)
+    files.converge(wanted, outcome)
     if process := daemons.running().children.get("SCHEDD"):
         daemons.reconfig(process)
     if not owed:
